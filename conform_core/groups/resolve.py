@@ -1,0 +1,40 @@
+"""From a prompt and a groups text to the groups' words."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from .syntax import Prompt
+from .words import GroupsError, Word, prompt_words
+
+
+@dataclass(frozen=True)
+class ResolvedGroups:
+    """`text`, given back as the groups text, yields the same groups. `note` is for the user, and may be empty."""
+
+    groups: tuple[tuple[Word, ...], ...]
+    text: str
+    note: str
+
+
+def resolve_groups(prompt: str, groups: str = "") -> ResolvedGroups:
+    """The groups that `groups` names in `prompt`, or automatic ones if it has no words."""
+    indexed = Prompt(prompt)
+    runs, note = indexed.read(groups), ""
+    if len(runs) < 2 and not note:
+        note = "Guidance needs two groups or more. Write one subject a line, with its attributes."
+    spans = tuple(tuple(map(indexed.span, group)) for group in runs)
+    return ResolvedGroups(spans, indexed.write(runs), note)
+
+
+def format_groups(prompt: str, chosen: Iterable[Iterable[int]]) -> str:
+    """The groups text for chosen words, each given by its index in `prompt_words(prompt)`."""
+    indexed = Prompt(prompt)
+    groups = [group for group in map(set, chosen) if group]
+    seen: set[int] = set()
+    for index in (index for group in groups for index in group):
+        if not 0 <= index < len(indexed.words):
+            raise GroupsError(f"There is no word {index}: the prompt has {len(indexed.words)}, counted from 0.")
+        if index in seen:
+            raise GroupsError(f'"{indexed.words[index].text}" is chosen twice. A word can be in one group only.')
+        seen.add(index)
+    return indexed.write([indexed.runs(group) for group in groups])

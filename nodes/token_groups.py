@@ -1,0 +1,59 @@
+"""The node that encodes a prompt and says which of its words belong together."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..conform_core.groups import resolve_groups
+from .host.attach_groups import attach_groups
+
+
+class ConformTokenGroups(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConformTokenGroups",
+            display_name="CONFORM Token Groups",
+            category="conform",
+            description="Use it in place of CLIP Text Encode for the positive prompt. It encodes the same way, "
+            "and marks each subject with its colours and materials so that CONFORM can keep them together.",
+            inputs=[
+                io.Clip.Input("clip", tooltip="The text encoder, from your checkpoint or LoRA loader."),
+                io.String.Input(
+                    "text",
+                    multiline=True,
+                    dynamic_prompts=True,
+                    tooltip="Your prompt, as you would write it in CLIP Text Encode.",
+                ),
+                io.String.Input(
+                    "groups",
+                    multiline=True,
+                    dynamic_prompts=False,
+                    default="",
+                    placeholder="groups: leave empty for automatic, or one a line, such as: red backpack",
+                    tooltip="Leave it empty to find the subjects automatically. Or write one subject a line, with "
+                    "the words that describe it: red backpack. red#2 is the prompt's second red, and red|blue is "
+                    "whichever the prompt has. Write none for no groups.",
+                ),
+                io.Conditioning.Input(
+                    "conditioning",
+                    optional=True,
+                    tooltip="Connect this if another node already encoded the prompt. The groups are added to it, "
+                    "so the text here must be the same text.",
+                ),
+            ],
+            outputs=[
+                io.Conditioning.Output(tooltip="The prompt with its groups, for the sampler's positive input."),
+                io.String.Output(
+                    display_name="groups", tooltip="The groups used. Paste them into groups to keep or edit them."
+                ),
+            ],
+        )
+
+    @classmethod
+    def execute(cls, clip: Any, text: str, groups: str = "", conditioning: list[Any] | None = None) -> io.NodeOutput:
+        if clip is None:
+            raise ValueError("The clip input is empty: this checkpoint has no text encoder. Load one with Load CLIP.")
+        resolved = resolve_groups(text, groups)
+        grouped = attach_groups(clip, text, resolved, conditioning)
+        return io.NodeOutput(grouped, resolved.text, ui={"groups": [resolved.text], "note": [resolved.note]})
