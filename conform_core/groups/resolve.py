@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from .automatic import find_groups
 from .syntax import Prompt
 from .words import GroupsError, Word, prompt_words
 
@@ -19,7 +20,11 @@ class ResolvedGroups:
 def resolve_groups(prompt: str, groups: str = "") -> ResolvedGroups:
     """The groups that `groups` names in `prompt`, or automatic ones if it has no words."""
     indexed = Prompt(prompt)
-    runs, note = indexed.read(groups), ""
+    if prompt_words(groups):
+        runs, note = indexed.read(groups), ""
+    else:
+        found, note = find_groups(indexed)
+        runs = [indexed.runs(group) for group in found]
     if len(runs) < 2 and not note:
         note = "Guidance needs two groups or more. Write one subject a line, with its attributes."
     spans = tuple(tuple(map(indexed.span, group)) for group in runs)

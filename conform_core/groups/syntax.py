@@ -41,9 +41,9 @@ class Prompt:
     def __init__(self, text: str) -> None:
         self.text = text
         self.words = prompt_words(text)
-        self._keys = tuple(word.key for word in self.words)
+        self.keys = tuple(word.key for word in self.words)
         self._starts: dict[str, list[int]] = defaultdict(list)
-        for index, key in enumerate(self._keys):
+        for index, key in enumerate(self.keys):
             self._starts[key].append(index)
         steps = (
             1 + _PUNCTUATION_DISTANCE * bool(_PUNCTUATION.search(text, left.end, right.start))
@@ -95,14 +95,14 @@ class Prompt:
         return "\n".join(" ".join(map(self._numbered, runs)) for runs in groups)
 
     def _numbered(self, run: Run) -> str:
-        keys = self._keys[run.start : run.stop]
+        keys = self.keys[run.start : run.stop]
         occurrences = self._occurrences(keys)
         needs_number = len(occurrences) > 1 or keys == (NO_GROUPS,)
         return self.span(run).text + (f"#{occurrences.index(run) + 1}" if needs_number else "")
 
     def _occurrences(self, keys: tuple[str, ...]) -> list[Run]:
         size = len(keys)
-        return [range(at, at + size) for at in self._starts.get(keys[0], ()) if self._keys[at : at + size] == keys]
+        return [range(at, at + size) for at in self._starts.get(keys[0], ()) if self.keys[at : at + size] == keys]
 
     def _nearest(self, terms: list[_Term], fixed: list[Run], owners: dict[int, int], line: int) -> list[Run]:
         """One free occurrence of each term, as close together as they come. The earliest wins a tie."""

@@ -1,0 +1,98 @@
+"""ComfyUI's own tokenizers and text encoder classes, shrunk and given seeded weights.
+
+Attention writes nothing in them, so each position of a conditioning depends on its own token alone. Changing a word
+then shows, with no help from the code under test, where that word lies.
+"""
+
+import base64
+import json
+import re
+from functools import cache
+from pathlib import Path
+
+import comfy.sd
+import torch
+from comfy import sd1_clip, sdxl_clip
+from comfy.supported_models_base import ClipTarget
+from comfy.text_encoders import anima, flux, hidream, lumina2, pixart_t5, qwen_image, sd2_clip, sd3_clip, z_image
+
+WIDTH, G_WIDTH = 16, 32
+
+CLIP = {"hidden_size": WIDTH, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 3}
+LLM = {"hidden_size": WIDTH, "intermediate_size": 8, "num_attention_heads": 1, "num_key_value_heads": 1}
+CONFIGS = {
+    "clip_l": CLIP,
+    "clip_h": CLIP,
+    "clip_g": CLIP | {"hidden_size": G_WIDTH},
+    "t5xxl": {"d_model": WIDTH, "d_ff": 8, "d_kv": 4, "num_heads": 2, "num_layers": 1},
+    "qwen3_4b": LLM | {"num_hidden_layers": 28},
+    "qwen3_06b": LLM | {"num_hidden_layers": 1},
+    "qwen25_7b": LLM | {"num_hidden_layers": 1},
+    "gemma2_2b": LLM | {"num_hidden_layers": 3},
+    "mistral3_24b": LLM | {"num_hidden_layers": 31},
+}
+FAMILIES = {
+    "sd1": (sd1_clip.SD1Tokenizer, sd1_clip.SD1ClipModel),
+    "sd2": (sd2_clip.SD2Tokenizer, sd2_clip.SD2ClipModel),
+    "sdxl": (sdxl_clip.SDXLTokenizer, sdxl_clip.SDXLClipModel),
+    "refiner": (sdxl_clip.SDXLTokenizer, sdxl_clip.SDXLRefinerClipModel),
+    "sd3": (sd3_clip.SD3Tokenizer, sd3_clip.sd3_clip()),
+    "sd3_no_t5": (sd3_clip.SD3Tokenizer, sd3_clip.sd3_clip(t5=False)),
+    "sd3_g_and_t5": (sd3_clip.SD3Tokenizer, sd3_clip.sd3_clip(clip_l=False)),
+    "sd3_t5_only": (sd3_clip.SD3Tokenizer, sd3_clip.sd3_clip(clip_l=False, clip_g=False)),
+    "flux": (flux.FluxTokenizer, flux.flux_clip()),
+    "pixart_and_chroma": (pixart_t5.PixArtTokenizer, pixart_t5.pixart_te()),
+    "klein": (flux.KleinTokenizer, flux.klein_te()),
+    "z_image": (z_image.ZImageTokenizer, z_image.te()),
+    "qwen_image": (qwen_image.QwenImageTokenizer, qwen_image.te()),
+    "anima": (anima.AnimaTokenizer, anima.te()),
+    "lumina2": (lumina2.LuminaTokenizer, lumina2.te()),
+    "flux2_dev": (flux.Flux2Tokenizer, flux.flux2_te()),
+}
+UNMAPPED = {"hidream": (hidream.HiDreamTokenizer, hidream.hidream_clip(t5=False, llama=False))}
+
+
+@cache
+def small_clip(family, embeddings=None):
+    tokenizer, encoder = (FAMILIES | UNMAPPED)[family]
+    configs = CONFIGS | {"t5xxl": CONFIGS["t5xxl"] | {"d_model": 4096}} if family.startswith("sd3") else CONFIGS
+    options = {f"{name}_model_config": config for name, config in configs.items()}
+    clip = comfy.sd.CLIP(
+        ClipTarget(lambda **kwargs: _tokenizer(tokenizer, embeddings), encoder),
+        model_options=options | {"dtype": torch.float32},
+    )
+    generator = torch.Generator().manual_seed(0)
+    for name, weight in clip.cond_stage_model.named_parameters():
+        if re.search(r"\.(out_proj|o_proj|o)\.", name):
+            weight.data.zero_()
+        elif weight.shape[-1:] == (4096,) and len(weight) > 30_000:
+            # SD3 fixes T5's width. Overlapping rows keep its table small.
+            weight.data = torch.randn(len(weight) + 4095, generator=generator).unfold(0, 4096, 1)
+        elif ".visual." not in name:
+            weight.data.normal_(generator=generator)
+    return clip
+
+
+@cache
+def _tokenizer(tokenizer, embeddings):
+    """Gemma's and Mistral's vocabularies come inside their model files, so others of the same format stand in."""
+    data = {}
+    if tokenizer is lumina2.LuminaTokenizer:
+        data["spiece_model"] = str(Path(flux.__file__).with_name("t5_pile_tokenizer") / "tokenizer.model")
+    if tokenizer is flux.Flux2Tokenizer:
+        data["tekken_model"] = _tekken_vocabulary()
+    return tokenizer(embedding_directory=embeddings, tokenizer_data=data)
+
+
+def _tekken_vocabulary():
+    words = [b" red", b" tan", b" cat", b" dog", b" cow", b" blue"]
+    pieces = [bytes([byte]) for byte in range(256)]
+    pieces += dict.fromkeys(word[:size] for word in words for size in range(2, len(word) + 1))
+    specials = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"]
+    return json.dumps(
+        {
+            "config": {"default_vocab_size": len(pieces) + len(specials)},
+            "vocab": [{"rank": i, "token_bytes": base64.b64encode(piece).decode()} for i, piece in enumerate(pieces)],
+            "special_tokens": [{"rank": i, "token_str": text} for i, text in enumerate(specials)],
+        }
+    ).encode()
