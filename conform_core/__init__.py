@@ -1,0 +1,1 @@
+"""Contrastive attention guidance in plain PyTorch."""

@@ -1,0 +1,77 @@
+"""Which sampling steps get updates, how many, and of what size.
+
+Everything goes by noise level: `progress` is 0 at pure noise and 1 at the finished picture.
+"""
+
+import bisect
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from .settings import Calibration, Settings
+
+# The paper's 50 DDIM steps start at timestep 981 of 0..999 and lie 20 apart.
+PAPER_STEP = 0.02
+ROUNDING = 1e-4
+
+
+@dataclass(frozen=True)
+class Step:
+    index: int
+    updates: int
+    size: float
+
+
+def paper_clock(progress: float) -> float:
+    """Progress as the paper counts it, so that its step i is at i / 50."""
+    return (999 * progress - 18) / 1000
+
+
+def steps_holding(points: Iterable[float], clock: Sequence[float]) -> list[int]:
+    """The step in which each point falls, leaving out the points that this run does not pass."""
+    from_pure_noise = clock[0] < clock[1] - clock[0]  # no earlier step would fit
+    found = []
+    for point in points:
+        index = bisect.bisect(clock, point + ROUNDING) - 1
+        if from_pure_noise and (index < 0 or point == 0):
+            index = 0
+        if 0 <= index < len(clock) - 1:
+            found.append(index)
+    return found
+
+
+def fast_update_count(steps: float, passes_per_step: int, cost: float) -> int:
+    """As many gradients as fit in 15% more time at 50 steps, 30% at 20 and 50% at 4, with a tenth to spare."""
+    spare_steps = min(0.5 * steps, 5 + 0.05 * steps)
+    return max(1, int(0.9 * spare_steps * passes_per_step / cost))
+
+
+def plan(
+    progress: Sequence[float], settings: Settings, calibration: Calibration, passes_per_step: int = 2
+) -> list[Step]:
+    """The guided steps of a run, given its progress before each step and after the last.
+
+    `passes_per_step` is 2 with classifier-free guidance and 1 without.
+    """
+    if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0:
+        return []
+    clock = [paper_clock(value) for value in progress]
+    window = [i for i, time in enumerate(clock[:-1]) if i == 0 or time + PAPER_STEP <= settings.window + ROUNDING]
+    if not steps_holding([0], clock) and clock[0] + PAPER_STEP > settings.window + ROUNDING:
+        return []
+
+    if settings.mode == "paper":
+        refined = steps_holding(settings.refine_at, clock)
+        rate = settings.strength * calibration.paper_rate
+        return [
+            Step(i, 1 + settings.refinements * (i in refined), rate * math.sqrt(1 - max(clock[i], 0) / 1.96))
+            for i in window
+        ]
+
+    # A run over part of the way gets its share of a whole run's updates.
+    whole_run = (len(progress) - 1) / (progress[-1] - progress[0])
+    count = fast_update_count(round(whole_run), passes_per_step, calibration.fast_cost)
+    size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
+    held = Counter(steps_holding((settings.window * n / count for n in range(count)), clock))
+    return [Step(i, held[i], size) for i in window if held[i]]

@@ -1,0 +1,58 @@
+"""What a user can choose, and what a model family fixes."""
+
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+Mode = Literal["paper", "fast"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The defaults are the paper's. `window` and `refine_at` are shares of the way from noise to picture."""
+
+    mode: Mode = "paper"
+    strength: float = 1.0
+    temperature: float = 0.5
+    window: float = 0.5
+    refine_at: tuple[float, ...] = (0.0, 0.2, 0.4)
+    refinements: int = 20
+    smoothing: bool = True
+    previous_maps: bool = True
+
+    def __post_init__(self) -> None:
+        for name, valid, expected in (
+            ("mode", self.mode in get_args(Mode), "'paper' or 'fast'"),
+            ("strength", 0 <= self.strength < math.inf, "0 or more"),
+            ("temperature", 0 < self.temperature < math.inf, "above 0"),
+            ("window", 0 < self.window <= 1, "above 0 and at most 1"),
+            ("refine_at", all(0 <= point <= 1 for point in self.refine_at), "numbers from 0 to 1"),
+            ("refinements", self.refinements >= 0, "0 or more"),
+        ):
+            if not valid:
+                raise ValueError(f"CONFORM: {name} is {getattr(self, name)!r}. Set it to {expected}.")
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A model family's step sizes, in units of its unit-variance input, and the price of a gradient."""
+
+    paper_rate: float = 20.0  # multiplies the raw gradient; the paper's, for SD1.5
+    fast_reach: float = 0.054  # RMS of all fast updates together; JEDI's 18 steps of 0.003
+    fast_limit: float = 0.02  # RMS of one fast update at most; RTD's single step
+    fast_cost: float = 0.8  # time of one fast gradient, in plain forward passes
+
+
+def parse_points(text: str) -> tuple[float, ...]:
+    """Numbers separated by commas, semicolons or spaces."""
+    text = unicodedata.normalize("NFKC", text)
+    # "0,2" could be a decimal comma or two points; "0,0.2" can only be two.
+    ambiguous = re.search(r"(?<![\d.])\d+,\d+(?![\d.])", text)
+    try:
+        if not ambiguous:
+            return tuple(float(point) for point in re.findall(r"[^\s,;]+", text))
+    except ValueError:
+        pass
+    raise ValueError(f"CONFORM: refine_at is {text!r}. Write numbers from 0 to 1 with a dot, like 0, 0.2, 0.4.")

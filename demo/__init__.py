@@ -1,0 +1,1 @@
+"""The toy model: its scenes, judge and training."""

@@ -1,0 +1,53 @@
+"""Samples in this process through ComfyUI's own entry point, with or without guidance."""
+
+from typing import Any
+
+import comfy.sample
+import torch
+from comfyui_conform.nodes.host.report import Report
+from comfyui_conform.nodes.host.sampler_wrapper import with_guidance
+from torch import Tensor
+
+
+def guided(model: Any, mode: str = "paper", strength: float = 1.0, **knobs: Any) -> tuple[Any, list[Report]]:
+    """The guided model, and a list that gains a report after each run."""
+    reports: list[Report] = []
+
+    def observe(report: Report) -> None:
+        if report.finished:
+            reports.append(report)
+
+    return with_guidance(model, mode, strength, observe, **knobs), reports
+
+
+@torch.inference_mode()
+def sample(
+    model: Any,
+    positive: Any,
+    negative: Any,
+    noise: Tensor,
+    *,
+    steps: int,
+    cfg: float = 7.5,
+    sampler: str = "euler",
+    scheduler: str = "normal",
+    latent: Tensor | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Tensor:
+    """`options` are those of `comfy.sample.sample`."""
+    latent = torch.zeros_like(noise) if latent is None else latent
+    return comfy.sample.sample(
+        model,
+        noise,
+        steps,
+        cfg,
+        sampler,
+        scheduler,
+        positive,
+        negative,
+        latent,
+        seed=seed,
+        disable_pbar=True,
+        **options,
+    )

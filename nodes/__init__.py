@@ -1,0 +1,1 @@
+"""CONFORM's nodes, one per file."""

@@ -1,0 +1,105 @@
+"""CONFORM Guidance."""
+
+from typing import Any
+
+from comfy_api.latest import io
+
+from ..conform_core.settings import Settings, parse_points
+from .host.announce import announcer
+from .host.sampler_wrapper import with_guidance
+
+
+def mode_and_strength() -> list[io.Input]:
+    return [
+        io.Combo.Input(
+            "mode",
+            options=["auto", "paper", "fast"],
+            default="auto",
+            tooltip="paper is the published method, and slow. fast makes a few larger nudges. "
+            "auto is paper on SD1.x and SD2, and fast on other models.",
+        ),
+        io.Float.Input(
+            "strength",
+            default=1.0,
+            min=0.0,
+            max=10.0,
+            step=0.05,
+            tooltip="How hard to pull the subjects apart. 0 is off. Lower it if pictures look overcooked.",
+        ),
+    ]
+
+
+def advanced_inputs() -> list[io.Input]:
+    paper = Settings()
+    advanced: dict[str, Any] = {"optional": True, "advanced": True}
+    return [
+        io.Float.Input(
+            "temperature",
+            default=paper.temperature,
+            min=0.01,
+            max=10.0,
+            step=0.01,
+            tooltip="Lower values concentrate on the words that overlap most.",
+            **advanced,
+        ),
+        io.Float.Input(
+            "window",
+            default=paper.window,
+            min=0.01,
+            max=1.0,
+            step=0.01,
+            tooltip="The share of the way from noise to picture that is guided. Late nudges add artefacts.",
+            **advanced,
+        ),
+        io.String.Input(
+            "refine_at",
+            default=", ".join(f"{point:g}" for point in paper.refine_at),
+            tooltip="Paper mode: where to nudge many times over, from 0 (pure noise) to the end of the window.",
+            **advanced,
+        ),
+        io.Int.Input(
+            "refinements",
+            default=paper.refinements,
+            min=0,
+            max=200,
+            tooltip="Paper mode: extra nudges at each refine_at point. They take most of the added time.",
+            **advanced,
+        ),
+        io.Boolean.Input(
+            "smoothing",
+            default=paper.smoothing,
+            tooltip="Blur each word's map a little, so that a stray speck does not count as the subject.",
+            **advanced,
+        ),
+        io.Boolean.Input(
+            "previous_maps",
+            default=paper.previous_maps,
+            tooltip="Keep each subject where it was on the step before.",
+            **advanced,
+        ),
+    ]
+
+
+class ConformGuidance(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        return io.Schema(
+            node_id="ConformGuidance",
+            display_name="CONFORM Guidance",
+            category="conform",
+            description="Keeps the prompt's subjects apart, each with its own colours. "
+            "Encode the positive prompt with CONFORM Token Groups, and use any sampler.",
+            inputs=[
+                io.Model.Input("model", tooltip="The model to guide, after any LoRA."),
+                *mode_and_strength(),
+                *advanced_inputs(),
+            ],
+            outputs=[io.Model.Output(tooltip="Connect this to the sampler.")],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(cls, model: Any, mode: str, strength: float, **knobs: Any) -> io.NodeOutput:
+        if "refine_at" in knobs:
+            knobs["refine_at"] = parse_points(knobs["refine_at"])
+        return io.NodeOutput(with_guidance(model, mode, strength, announcer(cls.hidden.unique_id), **knobs))

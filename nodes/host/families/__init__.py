@@ -1,0 +1,24 @@
+"""The model families that can be guided, one record each."""
+
+from typing import Any
+
+from ..layers import refuse_foreign_layers
+from .record import Family
+from .unet import UNETS
+
+__all__ = ["FAMILIES", "Family", "family_of"]
+
+FAMILIES = UNETS
+
+
+def family_of(model: Any) -> Family:
+    """The record for a ComfyUI `BaseModel`, or an error that names the model."""
+    config = type(model.model_config).__name__
+    for family in FAMILIES:
+        if config in family.configs:
+            refuse_foreign_layers(model.diffusion_model)
+            return family
+    raise ValueError(
+        f"CONFORM cannot guide {config} models. It supports {', '.join(family.name for family in FAMILIES)}. "
+        "Bypass this node or set its strength to 0 to sample without guidance."
+    )

@@ -1,0 +1,78 @@
+"""The UNet families: SD1.x, SD2, SDXL and the demo model."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from comfy.ldm.modules.attention import BasicTransformerBlock
+from comfy.ldm.modules.diffusionmodules.openaimodel import Downsample, ResBlock, Upsample
+from torch import Tensor, nn
+
+from ....conform_core.maps import cross_attention_maps
+from ....conform_core.settings import Calibration
+from ..probe import Probe, Tap
+from .record import Family
+
+
+@dataclass(eq=False)
+class UNetTap:
+    """Listens at a block's query and key projections, which run even when another pack replaces the attention."""
+
+    block: Any
+
+    def attach(self, probe: Probe, hooks: ExitStack) -> None:
+        seen: dict[str, Any] = {}
+        attention = self.block.attn2
+
+        def on_block(_block: nn.Module, _args: Any, kwargs: dict[str, Any]) -> None:
+            seen["grid"] = kwargs["transformer_options"]["activations_shape"][-2:]
+
+        def on_queries(_layer: nn.Module, _inputs: Any, q: Tensor) -> None:
+            seen["q"] = q
+
+        def on_keys(_layer: nn.Module, _inputs: Any, k: Tensor) -> None:
+            probe.check_keys(k.shape[1])
+            maps = cross_attention_maps(seen.pop("q"), k, attention.heads, probe.positions)
+            probe.collect(self, maps.unflatten(-1, seen["grid"]))
+
+        hooks.enter_context(self.block.register_forward_pre_hook(on_block, with_kwargs=True))
+        hooks.enter_context(attention.to_q.register_forward_hook(on_queries))
+        hooks.enter_context(attention.to_k.register_forward_hook(on_keys))
+
+
+def unet_taps(network: nn.Module, depth: int) -> list[Tap]:
+    """The cross-attention layers that lie `depth` halvings below the latent."""
+    taps: list[Tap] = []
+    level = 0
+    for module in network.modules():
+        level += isinstance(module, Downsample) - isinstance(module, Upsample)
+        if level == depth and isinstance(module, BasicTransformerBlock):
+            taps.append(UNetTap(module))
+    return taps
+
+
+def unet_blocks(network: nn.Module) -> list[nn.Module]:
+    return [module for module in network.modules() if isinstance(module, ResBlock | BasicTransformerBlock)]
+
+
+UNETS = (
+    Family("SD1.x", ("SD15", "SD15_instructpix2pix"), partial(unet_taps, depth=2), 2, unet_blocks, auto="paper"),
+    Family("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), partial(unet_taps, depth=2), 2, unet_blocks, auto="paper"),
+    Family(
+        "SDXL",
+        ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B"),
+        partial(unet_taps, depth=2),
+        10,
+        unet_blocks,
+        calibration=Calibration(fast_cost=0.6),
+    ),
+    Family(
+        "the demo model",
+        ("ConformDemo",),
+        partial(unet_taps, depth=1),
+        1,
+        unet_blocks,
+        calibration=Calibration(paper_rate=6, fast_reach=0.5, fast_limit=0.1),
+    ),
+)

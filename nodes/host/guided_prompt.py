@@ -1,0 +1,74 @@
+"""Guidance of one conditioning entry that carries groups."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import comfy.model_management
+import comfy.samplers
+import comfy.utils
+import torch
+from torch import Tensor
+
+from ...conform_core.guide import Guide, Update
+from ...conform_core.schedule import Step
+from ...conform_core.settings import Settings
+from .conditioning import GROUPS_KEY
+from .families import Family
+from .gradient_pass import GradientPass
+from .report import Trace
+
+
+def region_of(entry: dict[str, Any], noise: Tensor, denoise_mask: Tensor | None) -> Tensor | None:
+    """Where the latent may change: inside the inpainting mask and the prompt's own mask."""
+    if "mask" not in entry:
+        return denoise_mask
+    mask = comfy.utils.repeat_to_batch_size(entry["mask"], len(noise)).unsqueeze(1).to(noise)
+    return mask if denoise_mask is None else mask * denoise_mask
+
+
+class GuidedPrompt:
+    def __init__(
+        self,
+        model: Any,
+        family: Family,
+        settings: Settings,
+        entry: dict[str, Any],
+        noise: Tensor,
+        denoise_mask: Tensor | None,
+    ) -> None:
+        groups = entry[GROUPS_KEY].groups
+        positions = [position for group in groups for position in group.positions]
+        self.entry = entry
+        self.region = region_of(entry, noise, denoise_mask)
+        self.guide = Guide([len(group.positions) for group in groups], settings, noise.device)
+        self.gradient_pass = GradientPass(model, family, settings.mode, entry, positions, noise.device)
+        self.trace = Trace([group.label for group in groups])
+
+    def nudges(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Iterator[Tensor]:
+        """The unit-variance latent after each of the step's updates."""
+        if comfy.samplers.get_area_and_mult(self.entry, latent, sigma) is None:
+            return  # outside the prompt's timestep range
+        for _ in range(step.updates):
+            comfy.model_management.throw_exception_if_processing_interrupted()
+            update = self.update(latent, sigma, step, model_options)
+            if update is None:
+                return
+            self.trace.add(step.index, update)
+            latent = update.latent
+            yield latent
+
+    def update(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Update | None:
+        def read_maps(latent: Tensor) -> Tensor:
+            return self.gradient_pass.maps(latent, sigma, model_options)
+
+        while True:
+            try:
+                return self.guide.update(latent, read_maps, step, self.region)
+            except torch.OutOfMemoryError:
+                pass  # leaving the handler releases the failed pass's tensors
+            comfy.model_management.soft_empty_cache()
+            if not self.gradient_pass.economise(len(latent)):
+                raise torch.OutOfMemoryError(
+                    "CONFORM ran out of memory, even when recomputing every block. Use fast mode, "
+                    "lower the picture size or the batch size, or start ComfyUI with --reserve-vram 2."
+                )

@@ -1,0 +1,74 @@
+"""CONFORM KSampler."""
+
+from typing import Any
+
+import comfy.samplers
+from comfy_api.latest import io
+
+import nodes
+
+from .guidance import mode_and_strength
+from .host.announce import announcer
+from .host.report import Report
+from .host.sampler_wrapper import knobs_of, with_guidance
+from .host.step_figure import step_figure
+
+
+class ConformKSampler(io.ComfyNode):
+    @classmethod
+    def define_schema(cls) -> io.Schema:
+        samplers = comfy.samplers.KSampler
+        return io.Schema(
+            node_id="ConformKSampler",
+            display_name="CONFORM KSampler",
+            category="conform",
+            description="KSampler with CONFORM Guidance built in. It also draws where each group was at each step.",
+            inputs=[
+                io.Model.Input("model", tooltip="The model to sample and guide."),
+                io.Int.Input(
+                    "seed", min=0, max=2**64 - 1, default=0, control_after_generate=True, tooltip="Picks the noise."
+                ),
+                io.Int.Input("steps", default=20, min=1, max=10000, tooltip="More steps are slower and cleaner."),
+                io.Float.Input(
+                    "cfg",
+                    default=8.0,
+                    min=0.0,
+                    max=100.0,
+                    step=0.1,
+                    round=0.01,
+                    tooltip="How closely to follow the prompt.",
+                ),
+                io.Combo.Input("sampler_name", options=samplers.SAMPLERS, tooltip="How each step removes noise."),
+                io.Combo.Input("scheduler", options=samplers.SCHEDULERS, tooltip="How much noise each step removes."),
+                io.Conditioning.Input("positive", tooltip="The prompt, from CONFORM Token Groups."),
+                io.Conditioning.Input("negative", tooltip="What to keep out of the picture."),
+                io.Latent.Input("latent_image", tooltip="An empty latent, or a picture to rework."),
+                io.Float.Input(
+                    "denoise",
+                    default=1.0,
+                    min=0.0,
+                    max=1.0,
+                    step=0.01,
+                    tooltip="How much of the picture to redraw. At about 0.5 or less the layout stays, and is not guided.",
+                ),
+                *mode_and_strength(),
+            ],
+            outputs=[
+                io.Latent.Output(tooltip="The sampled latent."),
+                io.Image.Output(display_name="maps", tooltip="Per picture: a row per group, a column per guided step."),
+            ],
+            hidden=[io.Hidden.unique_id],
+        )
+
+    @classmethod
+    def execute(cls, model: Any, mode: str, strength: float, **sampling: Any) -> io.NodeOutput:
+        announce = announcer(cls.hidden.unique_id)
+        reports = [Report(mode, sampling["steps"], reason="strength or denoise is 0.")]
+
+        def observe(report: Report) -> None:
+            reports[0] = report
+            announce(report)
+
+        guided = with_guidance(model, mode, strength, observe, **knobs_of(model))
+        (latent,) = nodes.KSampler().sample(guided, **sampling)
+        return io.NodeOutput(latent, step_figure(reports[0], len(latent["samples"])))

@@ -1,0 +1,55 @@
+import pytest
+import torch
+from comfy_extras.nodes_model_advanced import ModelSamplingDiscrete
+from comfyui_conform.nodes.host.families import family_of
+from comfyui_conform.nodes.host.gradient_pass import Thrift
+from gradients import Landscape, explore
+
+from harness.random_models import random_conditioning, random_unet, seeded
+
+GROUPS = [[2, 3], [6, 7]]
+
+
+def layout(name):
+    if name == "SD20":
+        return ModelSamplingDiscrete().patch(random_unet(name), "v_prediction", False)[0]
+    return random_unet(name)
+
+
+@pytest.mark.parametrize("name", ["SD15", "SD20", "SDXL", "SDXLRefiner"])
+def test_gradient_agrees_with_finite_differences(name):
+    model = layout(name)
+    positive, noise = random_conditioning(model, "positive", GROUPS), seeded("noise", (1, 4, 13, 22))
+    for mode in ("paper", "fast"):
+        assert explore(model, positive, noise, Landscape.finite_difference_error, mode) < 0.005
+
+
+@pytest.mark.parametrize("thrift", [Thrift.RECOMPUTE_BLOCKS, Thrift.PICTURE_BY_PICTURE])
+def test_saving_memory_leaves_the_gradient_as_it_was(thrift):
+    model = random_unet("SD15")
+    positive, noise = random_conditioning(model, "positive", GROUPS), seeded("noise", (2, 4, 16, 16))
+    positive[0][0] = seeded("a prompt per picture", (2, 77, 768))
+    plain, thrifty = (explore(model, positive, noise, Landscape.gradient, thrift=t) for t in (0, thrift))
+    assert (thrifty - plain).norm() < 1e-3 * plain.norm()
+
+
+@pytest.mark.parametrize(("size", "grid"), [((38, 26), (10, 7)), ((13, 22), (4, 6)), ((3, 9), (1, 3))])
+def test_grid_is_the_models_own(size, grid):
+    model = random_unet("SD15")
+    positive = random_conditioning(model, "positive", GROUPS)
+
+    def visit(landscape, latent):
+        return landscape.maps(latent).shape, landscape.loss(latent)
+
+    shape, loss = explore(model, positive, seeded("noise", (1, 4, *size)), visit, "fast")
+    assert shape == (1, 4, *grid)
+    assert torch.isfinite(loss)
+
+
+@pytest.mark.parametrize(("name", "layers"), [("SD15", 5), ("SDXL", 60)])
+def test_layers_read_are_those_at_a_quarter_of_the_latent(name, layers):
+    model = random_unet(name)
+    assert len(family_of(model.model).taps(model.model.diffusion_model)) == layers
+    positive = random_conditioning(model, "positive", GROUPS)
+    maps = explore(model, positive, seeded("noise", (1, 4, 32, 32)), Landscape.maps)
+    assert maps.shape[-2:] == (8, 8)
