@@ -49,7 +49,7 @@ class ConformKSampler(io.ComfyNode):
                     min=0.0,
                     max=1.0,
                     step=0.01,
-                    tooltip="How much of the picture to redraw. At about 0.5 or less the layout stays, and is not guided.",
+                    tooltip="How much of the picture to redraw. At about 0.5 or less, nothing is guided.",
                 ),
                 *mode_and_strength(),
             ],
