@@ -2,7 +2,8 @@
 
     python benchmarks/grouping.py PROMPTS [--spacy MODEL] [--only accuracy|speed] [--misses SET]
 
-PROMPTS holds geneval/evaluation_metadata.jsonl, attend_excite/{prompts,word_lists}.json and dpg_bench/prompts.jsonl.
+PROMPTS holds geneval/evaluation_metadata.jsonl, attend_excite/{prompts,word_lists}.json,
+abc6k_cc500/ABC-6K.txt and dpg_bench/prompts.jsonl (one {"prompt": ...} a line).
 """
 
 import argparse
@@ -15,16 +16,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+ROOT = Path(__file__).resolve().parents[1]
+sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
 from harness.environment import enter
 
 enter(*["spacy>=3.8,<3.9"] * any(argument.startswith("--spacy") for argument in sys.argv))
 
 from comfyui_conform.conform_core.groups import GroupsError, resolve_groups
 from comfyui_conform.nodes.host.tokens import locate_words
+from text_encoders import small_clip
 
 from benchmarks import grouping_truth as truth
-from tests.text_encoders import small_clip
 
 Grouper = Callable[[str], list[list[tuple[int, int]]]]
 
@@ -101,6 +103,7 @@ def main() -> None:
             "attend_excite": truth.attend_and_excite(options.prompts),
             "development": truth.labelled("development"),
             "held_out": truth.labelled("held_out"),
+            "abc6k": truth.abc6k(options.prompts),
         }
         for name, cases in ((name, list(cases)) for name, cases in sets.items()):
             for label, grouper in groupers.items():

@@ -18,7 +18,10 @@ def load_grouper(model: str) -> Callable[[str], Spans]:
 def _groups(document: Any) -> Spans:
     groups: dict[Any, list[Any]] = {}
     for token in document:
-        if token.pos_ in ("NOUN", "PROPN") and token.dep_ not in ("compound", "amod", "nmod") and _is_shown(token):
+        is_head = token.pos_ in ("NOUN", "PROPN") and token.dep_ not in ("compound", "amod", "nmod")
+        if "head_count" in classes(token.lower_):
+            groups[token] = [token]
+        elif is_head and _is_shown(token):
             words = [token, *_modifiers(token)]
             if len(words) > 1 or "body" not in classes(token.lower_):
                 groups.setdefault(_owner(token, groups), []).extend(words)
@@ -32,7 +35,7 @@ def _modifiers(token: Any) -> list[Any]:
     found = []
     for child in token.children:
         joined_adjective = child.dep_ == "conj" and token.dep_ == "amod"
-        if child.dep_ in ("amod", "compound", "nmod", "npadvmod") or joined_adjective:
+        if child.dep_ in ("amod", "compound", "nmod", "npadvmod", "advmod") or joined_adjective:
             found += [child, *_modifiers(child)]
     return list(filter(_is_shown, found))
 
@@ -54,7 +57,6 @@ def _subject_of(verb: Any) -> Any:
 def _is_shown(token: Any) -> bool:
     found = classes(token.lower_)
     counts = "part" in found and any(child.lower_ == "of" for child in token.children)
-    is_look = found & {"colour", "material", "look"}
-    return (
-        token.text[0].isalnum() and not counts and bool(is_look or not found & {"meta", "opinion", "setting", "number"})
-    )
+    is_look = found & {"colour", "material", "look", "participle", "purpose"}
+    is_left_out = found & {"meta", "opinion", "setting", "number", "determiner", "ing", "head_count"}
+    return token.text[0].isalnum() and not counts and bool(is_look or not is_left_out)

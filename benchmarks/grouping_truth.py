@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from comfyui_conform.conform_core.groups import resolve_groups
+
 DATA = Path(__file__).with_name("data")
 
 _LABEL = re.compile(r"\[(?:(\d*)(\+))?([^\]]*)\]")
@@ -57,6 +59,16 @@ def attend_and_excite(folder: Path) -> Iterator[Case]:
             spans = [[match.span()] for match in subject.finditer(prompt)]
             assert len(spans) == 2, prompt
             yield Case(kind, prompt, as_groups(prompt, spans))
+
+
+def abc6k(folder: Path) -> Iterator[Case]:
+    captions = (folder / "abc6k_cc500" / "ABC-6K.txt").read_text(encoding="utf-8").split("\n")
+    for line in (DATA / "grouping_abc6k.txt").read_text(encoding="utf-8").splitlines():
+        if not line.startswith("#"):
+            number, labels = line.split(": ")
+            prompt = captions[int(number) - 1]
+            groups = resolve_groups(prompt, labels.replace("/", "\n")).groups
+            yield Case("captions", prompt, as_groups(prompt, [[(w.start, w.end) for w in group] for group in groups]))
 
 
 def _read_labels(kind: str, line: str) -> Case:

@@ -4,8 +4,6 @@ Attention writes nothing in them, so each position of a conditioning depends on 
 then shows, with no help from the code under test, where that word lies.
 """
 
-import base64
-import json
 import re
 from functools import cache
 from pathlib import Path
@@ -15,7 +13,9 @@ import torch
 from comfy import sd1_clip, sdxl_clip
 from comfy.supported_models_base import ClipTarget
 from comfy.text_encoders import anima, flux, hidream, lumina2, pixart_t5, qwen_image, sd2_clip, sd3_clip, z_image
+from transformers import PreTrainedTokenizerFast
 
+VOCABULARIES = Path(flux.__file__).parent
 WIDTH, G_WIDTH = 16, 32
 
 CLIP = {"hidden_size": WIDTH, "intermediate_size": 8, "num_attention_heads": 2, "num_hidden_layers": 3}
@@ -75,24 +75,26 @@ def small_clip(family, embeddings=None):
 
 @cache
 def _tokenizer(tokenizer, embeddings):
-    """Gemma's and Mistral's vocabularies come inside their model files, so others of the same format stand in."""
+    """Gemma's and Mistral's vocabularies come inside their model files, so others of the same kind stand in."""
     data = {}
     if tokenizer is lumina2.LuminaTokenizer:
-        data["spiece_model"] = str(Path(flux.__file__).with_name("t5_pile_tokenizer") / "tokenizer.model")
+        data["spiece_model"] = str(VOCABULARIES / "t5_pile_tokenizer" / "tokenizer.model")
     if tokenizer is flux.Flux2Tokenizer:
-        data["tekken_model"] = _tekken_vocabulary()
+        data["mistral3_24b_tokenizer_class"] = _MistralStandIn
     return tokenizer(embedding_directory=embeddings, tokenizer_data=data)
 
 
-def _tekken_vocabulary():
-    words = [b" red", b" tan", b" cat", b" dog", b" cow", b" blue"]
-    pieces = [bytes([byte]) for byte in range(256)]
-    pieces += dict.fromkeys(word[:size] for word in words for size in range(2, len(word) + 1))
-    specials = ["<unk>", "<s>", "</s>", "[INST]", "[/INST]", "[SYSTEM_PROMPT]", "[/SYSTEM_PROMPT]"]
-    return json.dumps(
-        {
-            "config": {"default_vocab_size": len(pieces) + len(specials)},
-            "vocab": [{"rank": i, "token_bytes": base64.b64encode(piece).decode()} for i, piece in enumerate(pieces)],
-            "special_tokens": [{"rank": i, "token_str": text} for i, text in enumerate(specials)],
-        }
-    ).encode()
+class _MistralStandIn(sd1_clip.SDTokenizer):
+    """A start token, no end token and no right padding, as Flux.2's has, over the host's Llama 3 vocabulary."""
+
+    def __init__(self, **kwargs):
+        super().__init__(
+            str(VOCABULARIES / "llama_tokenizer"),
+            tokenizer_class=PreTrainedTokenizerFast,
+            has_end_token=False,
+            pad_to_max_length=False,
+            max_length=10**8,
+            pad_token=11,
+            pad_left=True,
+            **kwargs,
+        )

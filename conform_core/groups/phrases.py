@@ -1,10 +1,12 @@
 """Gathers terms into noun phrases: attributes, then the nouns that they describe."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from .roles import DETERMINERS, Role, assign_roles, is_plural
 from .terms import COMMA, FULL_STOP, Term
 
+_END = (FULL_STOP, Role.GRAMMAR)
 _CREDITS = ("inspired", "painted", "drawn", "illustrated", "directed", "designed", "photographed", "created")
 
 
@@ -30,7 +32,7 @@ def find_phrases(terms: list[Term]) -> list[Phrase]:
     terms = _without_style_tags(terms)
     tagged = _without_credits(list(zip(terms, assign_roles(terms), strict=True)))
     phrases = [Phrase()]
-    for (term, role), (following, next_role) in zip(tagged, [*tagged[1:], (FULL_STOP, Role.GRAMMAR)], strict=True):
+    for (term, role), (_, next_role) in pairwise([*tagged, _END]):
         phrase = phrases[-1]
         if role is Role.NOUN:
             if phrase.nouns and _starts_another(phrase.nouns[-1], term):
@@ -93,7 +95,7 @@ def _without_credits(tagged: list[tuple[Term, Role]]) -> list[tuple[Term, Role]]
     kept: list[tuple[Term, Role]] = []
     in_credit = False
     previous = FULL_STOP
-    for (term, role), (following, _) in zip(tagged, [*tagged[1:], (FULL_STOP, Role.GRAMMAR)], strict=True):
+    for (term, role), (following, _) in pairwise([*tagged, _END]):
         opens_credit = previous in (COMMA, FULL_STOP) or previous.is_a("meta") or previous.key in _CREDITS
         if term in (COMMA, FULL_STOP) or term.is_a("singular"):
             in_credit = False

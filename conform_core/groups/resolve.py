@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from .automatic import find_groups
-from .syntax import Prompt
+from .syntax import MAX_GROUP_WORDS, Prompt
 from .words import GroupsError, Word, prompt_words
 
 
@@ -42,4 +42,6 @@ def format_groups(prompt: str, chosen: Iterable[Iterable[int]]) -> str:
         if index in seen:
             raise GroupsError(f'"{indexed.words[index].text}" is chosen twice. A word can be in one group only.')
         seen.add(index)
+    if len(seen) > MAX_GROUP_WORDS:
+        raise GroupsError(f"{len(seen):,} words are chosen, and the limit is {MAX_GROUP_WORDS}. Keep the main ones.")
     return indexed.write([indexed.runs(group) for group in groups])

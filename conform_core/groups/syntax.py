@@ -4,7 +4,7 @@ import difflib
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
@@ -175,13 +175,9 @@ def _parse(groups: str) -> dict[int, list[_Term]]:
             choices = (_parse_choice(text, number) for text in written.split("|"))
             if term := tuple(choice for choice in choices if choice.keys):
                 lines.setdefault(number, []).append(term)
-    if (count := _count(lines.values())) > MAX_GROUP_WORDS:
+    if (count := sum(len(term) for terms in lines.values() for term in terms)) > MAX_GROUP_WORDS:
         raise GroupsError(f"The groups name {count:,} words, and the limit is {MAX_GROUP_WORDS}. Keep the main ones.")
     return lines
-
-
-def _count(lines: Iterable[Sequence[_Term]]) -> int:
-    return sum(len(term) for terms in lines for term in terms)
 
 
 def _parse_choice(text: str, line: int) -> _Choice:

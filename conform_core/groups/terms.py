@@ -12,6 +12,7 @@ _FULL_STOP = re.compile(r"[.!?;\u3002]")
 _COMMA = re.compile(r"[,:|/\r\n\u2013\u2014\uff0c\u3001]|\s-|-\s")
 # Lettering in quotes, and a booru tag's \(series\), are not things of their own.
 _ASIDE = re.compile(r'(?<=\w)(?:[ ,:]+["\u201c][^"\u201c\u201d\n]*["\u201d]|[ _]?\\\([^()\n]*\\\))')
+_NEVER_LAST = ("singular", "determiner", "conjunction", "copula", "made_of", "preposition")
 _APOSTROPHES = ("'", "\u2019")
 
 
@@ -40,7 +41,9 @@ def split_terms(prompt: Prompt) -> list[Term]:
     terms: list[Term] = []
     at = 0
     while at < len(words):
-        if mark := marks[at]:
+        # A line that ends in "a" or "with" was only wrapped.
+        is_wrapped = gaps[at].isspace() and bool(terms) and terms[-1].is_a(*_NEVER_LAST)
+        if (mark := marks[at]) and not is_wrapped:
             terms.append(mark)
         end = _term_end(prompt, marks, at)
         key = "_".join(prompt.keys[at:end])

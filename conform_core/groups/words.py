@@ -13,8 +13,8 @@ _MARKUP = re.compile(
       (?<![^\s()])embedding:\s*[^\s()]*     # ComfyUI reads this name up to the next space
     | \bembedding:[^\s(),]*
     | <[A-Za-z]+:[^<>\n]*> | <\|\w+\|>      # LoRA tags and chat template marks
-    | :\s*[-+]?(?:\d+\.?\d*|\.\d+)\s*(?=[)\]])
-    | \b(?:BREAK|CONCAT)\b
+    | :\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)\s*(?=[)\]])
+    | (?<![A-Za-z0-9])(?:BREAK|CONCAT)(?![A-Za-z0-9])
     | (?<!:)//[^\r\n]* | /\*(?:(?!/\*).)*?\*/
     """,
     re.VERBOSE | re.DOTALL,

@@ -40,7 +40,7 @@ def trace_words(clip: comfy.sd.CLIP, text: str, words: Sequence[Word], streams: 
     tracer = copy.copy(clip)
     tracer.tokenizer = copy.copy(clip.tokenizer)
     for name, stream in vars(clip.tokenizer).items():
-        if isinstance(stream, comfy.sd1_clip.SDTokenizer) and name.removeprefix("clip_") in _bare(streams):
+        if isinstance(stream, comfy.sd1_clip.SDTokenizer) and name.removeprefix("clip_") in streams:
             traced_stream = copy.copy(stream)
             traced_stream.tokenizer = _TaggingVocabulary(stream)
             setattr(tracer.tokenizer, name, traced_stream)
@@ -106,10 +106,6 @@ def _fenced(text: str, words: Sequence[Word]) -> str:
         parts += [text[done : word.start], fence, word.text, fence]
         done = word.end
     return "".join([*parts, text[done:]])
-
-
-def _bare(streams: Sequence[str]) -> list[str]:
-    return [name.removeprefix("clip_") for name in streams]
 
 
 def _without_weights(chunks: list[list[tuple[Any, ...]]]) -> Chunks:
