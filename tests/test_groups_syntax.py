@@ -86,6 +86,13 @@ def test_errors_name_the_cause(groups, message):
     assert message in str(error.value)
 
 
+def test_a_word_repeated_past_all_reason_needs_a_number():
+    prompt = "cat " * 51
+    with pytest.raises(GroupsError, match="over 50 times"):
+        resolve_groups(prompt, "cat")
+    assert resolve_groups(prompt, "cat#51").text == "cat#51"
+
+
 def test_groups_for_an_empty_prompt_are_an_error():
     with pytest.raises(GroupsError, match="The prompt has no words"):
         resolve_groups("", "cat")

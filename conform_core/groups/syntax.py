@@ -13,6 +13,8 @@ from .words import GroupsError, Word, prompt_words, touch
 NO_GROUPS = "none"
 MAX_GROUP_WORDS = 256
 
+# Bounds the search for the nearest occurrences, which tries each of the rarest word's.
+_MAX_ANCHORS = 50
 # A word across a comma or a full stop counts as this many words further away.
 _PUNCTUATION_DISTANCE = 4
 _PUNCTUATION = re.compile(r"[,.;!?\r\n\uff0c\u3001\u3002]")
@@ -109,8 +111,13 @@ class Prompt:
         if not terms:
             return []
         options = [self._free(term, owners, line) for term in terms]
+        anchors = fixed[:1] or min(options, key=len)
+        if len(anchors) > _MAX_ANCHORS:
+            raise GroupsError(
+                f"Groups line {line}: each word is in the prompt over {_MAX_ANCHORS} times. Pick one, as in red#2."
+            )
         best: tuple[int, list[Run]] | None = None
-        for anchor in fixed[:1] or min(options, key=len):
+        for anchor in anchors:
             runs = self._around(anchor, options)
             cost = sum(self._distance(anchor, run) for run in runs)
             if len(runs) == len(terms) and (best is None or cost < best[0]):
@@ -175,7 +182,9 @@ def _parse(groups: str) -> dict[int, list[_Term]]:
             choices = (_parse_choice(text, number) for text in written.split("|"))
             if term := tuple(choice for choice in choices if choice.keys):
                 lines.setdefault(number, []).append(term)
-    if (count := sum(len(term) for terms in lines.values() for term in terms)) > MAX_GROUP_WORDS:
+    if (
+        count := sum(len(choice.keys) for terms in lines.values() for term in terms for choice in term)
+    ) > MAX_GROUP_WORDS:
         raise GroupsError(f"The groups name {count:,} words, and the limit is {MAX_GROUP_WORDS}. Keep the main ones.")
     return lines
 

@@ -12,7 +12,8 @@ _MARKUP = re.compile(
     r"""
       (?<![^\s()])embedding:\s*[^\s()]*     # ComfyUI reads this name up to the next space
     | \bembedding:[^\s(),]*
-    | <[A-Za-z]+:[^<>\n]*> | <\|\w+\|>      # LoRA tags and chat template marks
+    | <[A-Za-z]+:[^<>\n]*>                  # LoRA tags
+    | <\|\w+\|> | <unk> | </s>              # tokenizers' own marks
     | :\s*[-+]?(?:\d+(?:\.\d*)?|\.\d+)\s*(?=[)\]])
     | (?<![A-Za-z0-9])(?:BREAK|CONCAT)(?![A-Za-z0-9])
     | (?<!:)//[^\r\n]* | /\*(?:(?!/\*).)*?\*/
