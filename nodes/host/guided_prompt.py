@@ -15,6 +15,7 @@ from ...conform_core.settings import Settings
 from .conditioning import GROUPS_KEY
 from .families import Family
 from .gradient_pass import GradientPass
+from .memory import starting_thrift
 from .report import Trace
 
 
@@ -42,6 +43,7 @@ class GuidedPrompt:
         self.region = region_of(entry, noise, denoise_mask)
         self.guide = Guide([len(group.positions) for group in groups], settings, noise.device)
         self.gradient_pass = GradientPass(model, family, settings.mode, entry, positions, noise.device)
+        self.gradient_pass.thrift = starting_thrift(model, family, settings.mode, entry, noise)
         self.trace = Trace([group.label for group in groups])
 
     def nudges(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Iterator[Tensor]:

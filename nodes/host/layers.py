@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from .tape import alias
 
-# An object, the name of a function on it, and the function to stand there instead.
-Swap = tuple[object, str, Callable[..., Any]]
+# An object, the name of an attribute on it, and what is to stand there instead.
+Swap = tuple[object, str, Any]
 
 
 def transposed(layer: Any, gradient: Tensor, input_shape: torch.Size) -> Tensor:
@@ -79,7 +79,8 @@ def refuse_foreign_layers(network: nn.Module) -> None:
 
 def refetching(network: nn.Module) -> Iterator[Swap]:
     for name, layer in network.named_modules():
-        if isinstance(layer, comfy.ops.CastWeightBiasOp) and is_linear_map(layer):
+        # A Control-LoRA's layers, defined elsewhere, are more than their weight. Autograd follows those.
+        if type(layer).__module__ == comfy.ops.__name__ and is_linear_map(layer):
             owner, attribute = layer, "forward"
             # A bypass LoRA wraps the layer. Autograd follows the adapter, and only the layer inside is swapped.
             while isinstance(hook := getattr(getattr(owner, attribute), "__self__", None), BypassForwardHook):
@@ -95,7 +96,7 @@ def refetched(layer: nn.Module, stock_forward: Callable[[Tensor], Tensor], x: Te
 
 @contextmanager
 def swapped(swaps: Iterable[Swap]) -> Iterator[None]:
-    """Shadows functions on instances, never on classes, for the length of the block."""
+    """Shadows attributes of instances and modules, never of classes, for the length of the block."""
     undo = []
     try:
         for owner, name, function in swaps:

@@ -18,18 +18,21 @@ class LastLayerRead(BaseException):
 class Tap(Protocol):
     """Reads one attention layer, and gives its maps to `probe.collect`."""
 
+    block: Any  # the recomputable block that holds the layer
+
     def attach(self, probe: "Probe", hooks: ExitStack) -> None: ...
 
 
 class Probe:
-    """`positions` index the conditioning's token axis."""
+    """`positions` index the conditioning's token axis, which is `prompt_tokens` long."""
 
-    def __init__(self, taps: Sequence[Tap], positions: Sequence[int], device: torch.device) -> None:
-        self.taps = taps
+    def __init__(self, taps: Sequence[Tap], positions: Sequence[int], prompt_tokens: int, device: torch.device) -> None:
+        self.taps, self.prompt_tokens = taps, prompt_tokens
         self.last_position = max(positions)
         with torch.inference_mode(False):
             self.positions = torch.tensor(positions, device=device)
         self.maps: dict[Tap, Tensor] = {}
+        self.next_attention: Callable[..., Tensor] | None = None  # a tap's claim on the next call
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -40,11 +43,12 @@ class Probe:
                     tap.attach(self, hooks)
                 yield
         finally:
-            self.maps = {}
+            self.maps, self.next_attention = {}, None
 
     def attention(self, _backend: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
         """Stands in for the user's attention backend, which may have no gradient."""
-        return attention_pytorch(*args, **kwargs)
+        function, self.next_attention = self.next_attention or attention_pytorch, None
+        return function(*args, **kwargs)
 
     def check_keys(self, count: int) -> None:
         if count <= self.last_position:

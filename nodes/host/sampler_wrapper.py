@@ -1,9 +1,4 @@
-"""Guides any sampler by shifting what the model sees.
-
-Editing the sampler's latent works for some solvers only: others hold a copy, or a history that undoes the edit.
-But every solver integrates dx/dsigma = (x - denoised) / sigma, in which a change of `d` at noise level `s` lives on
-as `sigma * d / s`. Adding that to each later model input is exactly the edit for Euler, and carries over to the rest.
-"""
+"""Wraps any sampler, and makes each planned update when the sampler reaches its noise level."""
 
 import time
 from collections import deque
@@ -16,14 +11,15 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ...conform_core.guide import per_picture
 from ...conform_core.schedule import Step, plan
 from ...conform_core.settings import Settings
 from .conditioning import GROUPS_KEY
 from .families import Family, family_of
 from .gradient_pass import input_scale
 from .guided_prompt import GuidedPrompt
+from .memory import Reservation
 from .report import Observer, Report
+from .shift import Shift
 
 WRAPPER_KEY = "conform"
 
@@ -51,7 +47,7 @@ def why_unguided(entries: list[dict[str, Any]], prompts: list[GuidedPrompt], ste
 
 
 class Run:
-    """One sampling run: makes each planned update when the sampler first reaches its noise level."""
+    """One sampling run."""
 
     def __init__(
         self, guidance: "Guidance", guider: Any, sigmas: list[float], noise: Tensor, denoise_mask: Tensor | None
@@ -69,27 +65,27 @@ class Run:
         passes_per_step = 1 if guider.cfg == 1 else 2
         steps = plan(progress_at(self.model, sigmas), settings, family.calibration, passes_per_step)
         self.pending = deque(steps if self.prompts else ())
-        self.shift: Tensor | None = None  # the updates so far, per unit of sigma
+        self.shift = Shift(self.model.model_sampling)
         traces = [prompt.trace for prompt in self.prompts]
         self.report = Report(settings.mode, len(sigmas) - 1, traces, reason=why_unguided(entries, self.prompts, steps))
-
-    def shifted(self, x: Tensor, sigma: Tensor) -> Tensor:
-        return x if self.shift is None else torch.addcmul(x, per_picture(sigma, x), self.shift)
 
     def is_due(self, step: Step, sigma: float) -> bool:
         # Samplers recompute noise levels, so allow a hundredth of the step before.
         before, at = self.sigmas[step.index - 1], self.sigmas[step.index]
         return step.index == 0 or sigma <= at + 0.01 * (before - at)
 
-    def model_input(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any]) -> Tensor:
+    def denoise(self, guider: Any, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None) -> Tensor:
+        self.shift.weigh(x, sigma)
         while self.pending and (level := float(sigma[0])) > 0 and self.is_due(self.pending[0], level):
             self.guide(self.pending.popleft(), x, sigma, model_options)
-        return self.shifted(x, sigma)
+        denoised = guider(self.shift.applied(x, sigma), sigma, model_options=model_options, seed=seed)
+        self.shift.remember(x, sigma, denoised)
+        return denoised
 
     def guide(self, step: Step, x: Tensor, sigma: Tensor, model_options: dict[str, Any]) -> None:
         clock = time.perf_counter() - self.report.seconds
         scale = input_scale(self.model, sigma)
-        start = latent = self.shifted(x, sigma) * scale
+        start = latent = self.shift.applied(x, sigma) * scale
         self.report.position = step.index
         for prompt in self.prompts:
             for nudged in prompt.nudges(latent, sigma, step, model_options):
@@ -98,17 +94,17 @@ class Run:
                 self.report.seconds = time.perf_counter() - clock
                 self.observe(self.report)
         if latent is not start:
-            change = (latent - start) / (scale * per_picture(sigma, x))
-            self.shift = change if self.shift is None else self.shift + change
+            self.shift.add((latent - start) / scale, sigma)
 
     def finish(self, samples: Tensor) -> Tensor:
         self.report.finished = True
         self.observe(self.report)
-        if self.shift is None or self.sigmas[-1] == 0:
+        if self.sigmas[-1] == 0:
             return samples
         # The next sampler node takes over the leftover noise, and the shift with it.
-        sigma = samples.new_tensor(self.sigmas[-1])
-        return samples + self.model.model_sampling.inverse_noise_scaling(sigma, sigma * self.shift)
+        sigma = samples.new_tensor([self.sigmas[-1]])
+        leftover = self.shift.applied(torch.zeros_like(samples), sigma)
+        return samples + self.model.model_sampling.inverse_noise_scaling(sigma, leftover)
 
 
 class ShiftedGuider:
@@ -123,9 +119,8 @@ class ShiftedGuider:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.conform_guider, name, value)
 
-    def __call__(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any], **kwargs: Any) -> Tensor:
-        x = self.conform_run.model_input(x, sigma, model_options)
-        return self.conform_guider(x, sigma, model_options=model_options, **kwargs)
+    def __call__(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None = None) -> Tensor:
+        return self.conform_run.denoise(self.conform_guider, x, sigma, model_options, seed)
 
 
 @dataclass(frozen=True)
@@ -165,9 +160,11 @@ def knobs_of(model: Any) -> dict[str, Any]:
 def with_guidance(model: Any, mode: Any, strength: float, observe: Observer, **knobs: Any) -> Any:
     """A clone of the patcher with this guidance in place of any that it had."""
     model = model.clone()
-    model.remove_wrappers_with_key(WrappersMP.SAMPLER_SAMPLE, WRAPPER_KEY)
+    for kind in (WrappersMP.SAMPLER_SAMPLE, WrappersMP.PREPARE_SAMPLING):
+        model.remove_wrappers_with_key(kind, WRAPPER_KEY)
     if strength != 0:
         family = family_of(model.model)
         settings = Settings(family.auto if mode == "auto" else mode, strength, **knobs)
         model.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, WRAPPER_KEY, Guidance(family, settings, observe))
+        model.add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, WRAPPER_KEY, Reservation(family, settings.mode))
     return model

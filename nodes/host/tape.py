@@ -10,11 +10,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import comfy.quant_ops
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 IN_PLACE_OPERATORS = {"__setitem__", "__iadd__", "__isub__", "__imul__", "__itruediv__", "__idiv__"}
+# The host's fused kernels have no gradient, but each has a twin in plain PyTorch.
+FUSED_KERNELS = "torch._ops.comfy_kitchen"
 
 
 def alias(value: Any) -> Any:
@@ -87,6 +90,8 @@ class Tape(TorchFunctionMode):
             return func(*args, **kwargs)
         if target is not None or needs_grad(args) or needs_grad(tuple(kwargs.values())):
             args, kwargs = alias(args), {name: alias(value) for name, value in kwargs.items()}
+            if getattr(func, "__module__", None) == FUSED_KERNELS:
+                func = getattr(comfy.quant_ops.ck.backends.eager, func.__name__)
         return func(*args, **kwargs)
 
 

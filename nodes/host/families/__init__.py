@@ -4,11 +4,12 @@ from typing import Any
 
 from ..layers import refuse_foreign_layers
 from .record import Family
+from .transformers import TRANSFORMERS
 from .unet import UNETS
 
 __all__ = ["FAMILIES", "Family", "family_of"]
 
-FAMILIES = UNETS
+FAMILIES = UNETS + TRANSFORMERS
 
 
 def family_of(model: Any) -> Family:

@@ -1,7 +1,9 @@
 """What the pack must know of a model family."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from torch import nn
 
@@ -9,15 +11,26 @@ from ....conform_core.settings import Calibration, Mode
 from ..probe import Tap
 
 
+class Load(NamedTuple):
+    """How many numbers one picture puts into a block, and how many the block keeps for the backward pass."""
+
+    block: nn.Module
+    inputs: float
+    kept: float
+
+
 @dataclass(frozen=True)
 class Family:
     name: str
     configs: tuple[str, ...]  # names of ComfyUI's model config classes
     taps: Callable[[nn.Module], Sequence[Tap]]  # the layers that paper mode reads, in running order
-    fast_layers: int  # fast mode reads this many of them
+    fast_layers: int | Callable[[nn.Module], int]  # fast mode reads this many of them
     blocks: Callable[[nn.Module], Sequence[nn.Module]]  # recomputed when memory is short
+    loads: Callable[[nn.Module, int, int], Sequence[Load]]  # per block, from latent cells and text tokens
     auto: Mode = "fast"
     calibration: Calibration = field(default_factory=Calibration)
+    fast_allowance: float = math.inf  # numbers that fast mode may keep per picture before it recomputes
 
     def taps_for(self, network: nn.Module, mode: Mode) -> Sequence[Tap]:
-        return self.taps(network)[: self.fast_layers if mode == "fast" else None]
+        count = self.fast_layers(network) if callable(self.fast_layers) else self.fast_layers
+        return self.taps(network)[: count if mode == "fast" else None]

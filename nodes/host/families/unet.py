@@ -1,5 +1,6 @@
 """The UNet families: SD1.x, SD2, SDXL and the demo model."""
 
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +13,9 @@ from torch import Tensor, nn
 from ....conform_core.maps import cross_attention_maps
 from ....conform_core.settings import Calibration
 from ..probe import Probe, Tap
-from .record import Family
+from .record import Family, Load
+
+TRANSFORMER_GROWTH = 24  # what a block keeps for the backward pass, in multiples of its input
 
 
 @dataclass(eq=False)
@@ -41,30 +44,58 @@ class UNetTap:
         hooks.enter_context(attention.to_k.register_forward_hook(on_keys))
 
 
-def unet_taps(network: nn.Module, depth: int) -> list[Tap]:
-    """The cross-attention layers that lie `depth` halvings below the latent."""
-    taps: list[Tap] = []
+def levels(network: nn.Module) -> Iterator[tuple[Any, int]]:
+    """The blocks in running order, each with how many halvings below the latent it lies."""
     level = 0
     for module in network.modules():
         level += isinstance(module, Downsample) - isinstance(module, Upsample)
-        if level == depth and isinstance(module, BasicTransformerBlock):
-            taps.append(UNetTap(module))
-    return taps
+        if isinstance(module, ResBlock | BasicTransformerBlock):
+            yield module, level
+
+
+def unet_taps(network: nn.Module, depth: int) -> list[Tap]:
+    """The cross-attention layers that lie `depth` halvings below the latent."""
+    blocks = (block for block, level in levels(network) if level == depth)
+    return [UNetTap(block) for block in blocks if isinstance(block, BasicTransformerBlock)]
 
 
 def unet_blocks(network: nn.Module) -> list[nn.Module]:
-    return [module for module in network.modules() if isinstance(module, ResBlock | BasicTransformerBlock)]
+    return [block for block, _ in levels(network)]
+
+
+def unet_loads(network: nn.Module, cells: int, _text_tokens: int) -> list[Load]:
+    loads = []
+    for block, level in levels(network):
+        pixels = cells / 4**level
+        if isinstance(block, ResBlock):
+            loads.append(Load(block, pixels * block.channels, pixels * 2 * (block.channels + block.out_channels)))
+        else:
+            inputs = pixels * block.attn1.to_q.in_features
+            # The second input is that of the norm before a run of these blocks, which is kept either way.
+            loads.append(Load(block, 2 * inputs, TRANSFORMER_GROWTH * inputs))
+    return loads
 
 
 UNETS = (
-    Family("SD1.x", ("SD15", "SD15_instructpix2pix"), partial(unet_taps, depth=2), 2, unet_blocks, auto="paper"),
-    Family("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), partial(unet_taps, depth=2), 2, unet_blocks, auto="paper"),
+    Family(
+        "SD1.x", ("SD15", "SD15_instructpix2pix"), partial(unet_taps, depth=2), 2, unet_blocks, unet_loads, auto="paper"
+    ),
+    Family(
+        "SD2",
+        ("SD20", "SD21UnclipL", "SD21UnclipH"),
+        partial(unet_taps, depth=2),
+        2,
+        unet_blocks,
+        unet_loads,
+        auto="paper",
+    ),
     Family(
         "SDXL",
         ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B"),
         partial(unet_taps, depth=2),
         10,
         unet_blocks,
+        unet_loads,
         calibration=Calibration(fast_cost=0.6),
     ),
     Family(
@@ -73,6 +104,7 @@ UNETS = (
         partial(unet_taps, depth=1),
         1,
         unet_blocks,
+        unet_loads,
         calibration=Calibration(paper_rate=6, fast_reach=0.5, fast_limit=0.1),
     ),
 )
