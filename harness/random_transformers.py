@@ -9,7 +9,7 @@ import torch
 from comfy.ldm.chroma_radiance.model import ChromaRadianceParams
 from torch import Tensor
 
-from .random_models import patcher_for, seeded, tiled, with_groups
+from .random_models import patcher_for, seeded, with_groups
 
 
 @dataclass(frozen=True)
@@ -174,7 +174,11 @@ def transformer_config(name: str, tiny: bool = True, **changes: Any) -> Any:
 
 
 def quick_when_large(name: str, shape: tuple[int, ...]) -> Tensor:
-    return (tiled if math.prod(shape) > 500_000 else seeded)(name, shape)
+    """A large matrix is overlapping windows on one run of numbers, which takes no time or memory to draw."""
+    if math.prod(shape) < 500_000:
+        return seeded(name, shape)
+    columns = math.prod(shape[1:])
+    return seeded(name, (shape[0] + columns - 1,)).bfloat16().unfold(0, columns, 1).unflatten(1, shape[1:])
 
 
 def random_transformer(

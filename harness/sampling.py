@@ -36,6 +36,7 @@ def sample(
     **options: Any,
 ) -> Tensor:
     """`options` are those of `comfy.sample.sample`."""
+    torch.manual_seed(seed)  # as KSampler does, for patches that draw random numbers
     latent = torch.zeros_like(noise) if latent is None else latent
     return comfy.sample.sample(
         model,
@@ -51,3 +52,17 @@ def sample(
         disable_pbar=True,
         **options,
     )
+
+
+def first_update(model: Any, positive: Any, noise: Tensor) -> Tensor:
+    """What fast mode adds to the first model input: the gradient's direction, as a user's run takes it."""
+    inputs = []
+
+    def note_input(args: dict[str, Any]) -> Tensor:
+        inputs.append(args["input"])
+        return args["denoised"]
+
+    for arm in (model.clone(), guided(model, "fast")[0]):
+        arm.set_model_sampler_post_cfg_function(note_input)
+        sample(arm, positive, positive, noise, steps=1, cfg=1, scheduler="simple")
+    return inputs[1] - inputs[0]

@@ -14,7 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 from harness.random_models import patcher_for
 from harness.random_transformers import DESIGNS, FLUX, TINY_FLUX, random_latent, transformer_config
-from harness.sampling import guided, sample
+from harness.sampling import first_update, guided, sample
 
 # Paper mode reads these of each tiny model's picture-to-prompt layers.
 LAYERS_READ = slice(1, 4)
@@ -112,10 +112,7 @@ def test_updates_lower_the_loss_and_strength_0_changes_nothing(case):
 
 def test_on_a_flow_model_the_next_input_is_one_fast_step_down_the_slope():
     case = CASES["Flux.1 dev"]
-    positive, noise, inputs = case.prompt(), case.noise(), []
-    steered, _ = guided(case.model(), "fast")
-    steered.set_model_sampler_post_cfg_function(lambda args: inputs.append(args["input"]) or args["denoised"])
-    sample(steered, positive, positive, noise, steps=2, cfg=1, scheduler="simple")
+    positive, noise = case.prompt(), case.noise()
 
     def slope_at_pure_noise(landscape, latent):
         landscape.sigma = torch.ones(len(latent))
@@ -123,7 +120,7 @@ def test_on_a_flow_model_the_next_input_is_one_fast_step_down_the_slope():
 
     slope = explore(case.model(), positive, noise, slope_at_pure_noise, "fast")
     rms = slope.square().mean((1, 2, 3), keepdim=True).sqrt()
-    assert torch.allclose(inputs[0] - noise, -0.02 * slope / rms, atol=1e-5)
+    assert torch.allclose(first_update(case.model(), positive, noise), -0.02 * slope / rms, atol=1e-5)
 
 
 def test_the_pass_ends_at_the_last_block_read():

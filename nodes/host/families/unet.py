@@ -15,7 +15,7 @@ from ....conform_core.settings import Calibration
 from ..probe import Probe, Tap
 from .record import Family, Load
 
-TRANSFORMER_GROWTH = 24  # what a block keeps for the backward pass, in multiples of its input
+TRANSFORMER_GROWTH = 28  # what a block keeps for the backward pass, in multiples of its input
 
 
 @dataclass(eq=False)
