@@ -28,13 +28,17 @@ def paper_clock(progress: float) -> float:
     return (999 * progress - 18) / 1000
 
 
+def starts_from_noise(clock: Sequence[float]) -> bool:
+    """Some schedulers start a whole run just short of pure noise, with no room for a step before."""
+    return clock[0] < min(clock[1] - clock[0], 0.05)
+
+
 def steps_holding(points: Iterable[float], clock: Sequence[float]) -> list[int]:
     """The step in which each point falls, leaving out the points that this run does not pass."""
-    from_pure_noise = clock[0] < clock[1] - clock[0]  # no earlier step would fit
     found = []
     for point in points:
         index = bisect.bisect(clock, point + ROUNDING) - 1
-        if from_pure_noise and (index < 0 or point == 0):
+        if starts_from_noise(clock) and (index < 0 or point == 0):
             index = 0
         if 0 <= index < len(clock) - 1:
             found.append(index)
@@ -57,9 +61,11 @@ def plan(
     if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0:
         return []
     clock = [paper_clock(value) for value in progress]
-    window = [i for i, time in enumerate(clock[:-1]) if i == 0 or time + PAPER_STEP <= settings.window + ROUNDING]
-    if not steps_holding([0], clock) and clock[0] + PAPER_STEP > settings.window + ROUNDING:
-        return []
+    window = [
+        i
+        for i, time in enumerate(clock[:-1])
+        if time + PAPER_STEP <= settings.window + ROUNDING or (i == 0 and starts_from_noise(clock))
+    ]
 
     if settings.mode == "paper":
         refined = steps_holding(settings.refine_at, clock)
@@ -70,7 +76,8 @@ def plan(
         ]
 
     # A run over part of the way gets its share of a whole run's updates.
-    whole_run = (len(progress) - 1) / (progress[-1] - progress[0])
+    even = progress[:-1] if progress[-2] > progress[0] else progress  # a run's last step is often a sliver
+    whole_run = (len(even) - 1) / (even[-1] - even[0])
     count = fast_update_count(round(whole_run), passes_per_step, calibration.fast_cost)
     size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
     held = Counter(steps_holding((settings.window * n / count for n in range(count)), clock))

@@ -52,6 +52,10 @@ class RecomputedBlock:
         self.recorder, self.block = recorder, block
         self.args = [self.freeze(tape, value) for value in args]
         self.kwargs = {name: self.freeze(tape, value) for name, value in kwargs.items()}
+        # Patches such as token merging draw random numbers, and must draw the same ones again.
+        device = comfy.model_management.get_torch_device()
+        self.random: Any = torch if device.type == "cpu" else torch.get_device_module(device)
+        self.random_state = self.random.get_rng_state()
         self.promised = 0
         self.activations: dict[int, Saved] = {}
 
@@ -72,6 +76,15 @@ class RecomputedBlock:
             self.activations = dict(enumerate(self.run_again()))
         return self.activations.pop(index)()
 
+    @contextmanager
+    def same_randomness(self) -> Iterator[None]:
+        present = self.random.get_rng_state()
+        self.random.set_rng_state(self.random_state)
+        try:
+            yield
+        finally:
+            self.random.set_rng_state(present)
+
     def run_again(self) -> list[Saved]:
         activations: list[Saved] = []
 
@@ -79,7 +92,7 @@ class RecomputedBlock:
             activations.append(tape.save(activation))
             return torch.Tensor  # this graph is never run backward, and must not hold its activations alive
 
-        with self.recorder.recording() as tape, saving_with(keep), suppress(LastLayerRead):
+        with self.same_randomness(), self.recorder.recording() as tape, saving_with(keep), suppress(LastLayerRead):
             self.block(*(thaw() for thaw in self.args), **{name: thaw() for name, thaw in self.kwargs.items()})
         if len(activations) != self.promised:
             raise RuntimeError("CONFORM: a model patch runs differently each time. Bypass it, or lower the size.")

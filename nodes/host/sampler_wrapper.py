@@ -24,10 +24,13 @@ from .shift import Shift
 WRAPPER_KEY = "conform"
 
 
-def progress_at(model: Any, sigmas: list[float]) -> list[float]:
+def progress_at(model: Any, sigmas: list[float], latent: Tensor | None) -> list[float]:
     """Noise levels as shares of the model's own way from noise to picture."""
     table = model.model_sampling.sigmas.float().cpu().numpy()
-    return np.interp(sigmas, table, np.linspace(1, 0, len(table))).tolist()
+    progress = np.interp(sigmas, table, np.linspace(1, 0, len(table)))
+    if latent is None or not latent.any():
+        progress[0] = 0  # an empty latent has no layout yet, however low its scheduler starts
+    return progress.tolist()
 
 
 def why_unguided(entries: list[dict[str, Any]], prompts: list[GuidedPrompt], steps: list[Step]) -> str:
@@ -50,7 +53,13 @@ class Run:
     """One sampling run."""
 
     def __init__(
-        self, guidance: "Guidance", guider: Any, sigmas: list[float], noise: Tensor, denoise_mask: Tensor | None
+        self,
+        guidance: "Guidance",
+        guider: Any,
+        sigmas: list[float],
+        noise: Tensor,
+        latent: Tensor | None,
+        denoise_mask: Tensor | None,
     ) -> None:
         self.model, self.sigmas, self.observe = guider.inner_model, sigmas, guidance.observe
         family, settings = guidance.family, guidance.settings
@@ -63,9 +72,9 @@ class Run:
             and entry.get("strength", 1) * entry.get("mask_strength", 1) != 0
         ]
         passes_per_step = 1 if guider.cfg == 1 else 2
-        steps = plan(progress_at(self.model, sigmas), settings, family.calibration, passes_per_step)
+        steps = plan(progress_at(self.model, sigmas, latent), settings, family.calibration, passes_per_step)
         self.pending = deque(steps if self.prompts else ())
-        self.shift = Shift(self.model.model_sampling)
+        self.shift, self.shape = Shift(self.model.model_sampling), noise.shape
         traces = [prompt.trace for prompt in self.prompts]
         self.report = Report(settings.mode, len(sigmas) - 1, traces, reason=why_unguided(entries, self.prompts, steps))
 
@@ -75,6 +84,8 @@ class Run:
         return step.index == 0 or sigma <= at + 0.01 * (before - at)
 
     def denoise(self, guider: Any, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None) -> Tensor:
+        if x.shape != self.shape:
+            raise ValueError("CONFORM cannot follow a sampler that resizes the latent midway. Choose another sampler.")
         self.shift.weigh(x, sigma)
         while self.pending and (level := float(sigma[0])) > 0 and self.is_due(self.pending[0], level):
             self.guide(self.pending.popleft(), x, sigma, model_options)
@@ -144,7 +155,7 @@ class Guidance:
         *args: Any,
         **kwargs: Any,
     ) -> Tensor:
-        run = Run(self, guider, sigmas.tolist(), noise, denoise_mask)
+        run = Run(self, guider, sigmas.tolist(), noise, latent_image, denoise_mask)
         seen = ShiftedGuider(guider, run) if run.pending else guider
         samples = executor(seen, sigmas, extra_args, callback, noise, latent_image, denoise_mask, *args, **kwargs)
         return run.finish(samples)

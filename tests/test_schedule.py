@@ -1,0 +1,52 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from conform_core.schedule import plan
+from conform_core.settings import Calibration, Settings
+
+PAPER_RUN = [1 - t / 999 for t in range(981, 0, -20)] + [1.0]
+modes = st.sampled_from(["paper", "fast"])
+
+
+def even(steps):
+    return np.linspace(0, 1, steps + 1).tolist()
+
+
+def test_the_papers_run_gets_the_papers_schedule():
+    steps = plan(PAPER_RUN, Settings(), Calibration())
+    assert [(s.index, s.updates) for s in steps] == [(i, 21 if i % 10 == 0 else 1) for i in range(25)]
+    assert [s.size for s in steps] == pytest.approx([20 * math.sqrt(1 - 0.5 * i / 49) for i in range(25)])
+
+
+@given(st.integers(1, 300), modes, st.floats(0.01, 1), st.sampled_from([1, 2]))
+def test_a_whole_run_is_guided_from_its_first_step_and_only_in_the_window(count, mode, window, passes):
+    steps = plan(even(count), Settings(mode, window=window), Calibration(), passes)
+    assert steps[0].index == 0
+    assert all(step.updates > 0 and step.index / count <= window for step in steps)
+
+
+@given(st.integers(1, 100), modes, st.floats(0.5, 0.99))
+def test_a_low_denoise_pass_is_left_alone(count, mode, start):
+    assert plan(np.linspace(start, 1, count + 1).tolist(), Settings(mode), Calibration()) == []
+
+
+@given(st.integers(3, 100), modes, st.data())
+def test_splitting_a_run_changes_no_update(count, mode, data):
+    cut = data.draw(st.integers(1, count - 1))
+    first, second, whole = (
+        plan(part, Settings(mode), Calibration()) for part in (even(count)[: cut + 1], even(count)[cut:], even(count))
+    )
+    joined = [(s.index, s.updates, s.size) for s in first] + [(s.index + cut, s.updates, s.size) for s in second]
+    assert joined == [(s.index, s.updates, s.size) for s in whole]
+
+
+@pytest.mark.parametrize(("count", "passes", "allowed"), [(50, 2, 0.15), (20, 2, 0.3), (20, 1, 0.3), (4, 1, 0.5)])
+@given(cost=st.floats(0.2, 1.5))
+def test_fast_mode_keeps_to_its_time_and_to_published_step_sizes(count, passes, allowed, cost):
+    steps = plan(even(count), Settings("fast"), Calibration(fast_cost=cost), passes)
+    assert 0 < sum(step.updates for step in steps) * cost <= allowed * count * passes
+    assert all(step.size <= 0.02 for step in steps)
