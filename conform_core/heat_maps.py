@@ -1,6 +1,7 @@
 """Attention maps as pictures."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -13,3 +14,16 @@ def stretch(maps: Tensor) -> Tensor:
 def heat_colours(values: Tensor) -> Tensor:
     """0..1 to RGB on a last axis: black, red, yellow, white."""
     return (3 * values[..., None] - torch.arange(3, device=values.device)).clamp(0, 1)
+
+
+def enlarge(maps: Tensor, size: tuple[int, int]) -> Tensor:
+    return F.interpolate(maps, size, mode="bicubic").clamp(0, 1)
+
+
+def heat_over(picture: Tensor, heat: Tensor) -> Tensor:
+    """A (height, width) heat map over a grey copy of a (height, width, RGB) picture."""
+    return 0.4 * picture.mean(-1, keepdim=True) + 0.6 * heat_colours(heat)
+
+
+def soft_masks(maps: Tensor, latent: Tensor, size: tuple[int, int]) -> Tensor:
+    return enlarge(stretch(maps), size)

@@ -55,11 +55,11 @@ class Client:
             job, failure = response.json()["prompt_id"], None
             async for message in ws:
                 if message.type is aiohttp.WSMsgType.BINARY:
-                    if int.from_bytes(message.data[:4], "big") == 3:  # text, after the node id and its length
-                        listen("text", message.data[8 + int.from_bytes(message.data[4:8], "big") :].decode())
                     continue
                 kind, data = message.json()["type"], message.json()["data"]
                 listen(kind, data)
+                if kind == "conform.view" and data["finished"]:
+                    listen("text", data["summary"])
                 if kind in ("execution_error", "execution_interrupted"):
                     failure = data.get("exception_message", "The job was cancelled.").strip()
                 if kind == "executing" and data["node"] is None and data.get("prompt_id") == job:

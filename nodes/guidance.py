@@ -6,6 +6,7 @@ from comfy_api.latest import io
 
 from ..conform_core.settings import Settings, parse_points
 from .host.announce import announcer
+from .host.report import Report
 from .host.sampler_wrapper import with_guidance
 
 
@@ -96,10 +97,14 @@ class ConformGuidance(io.ComfyNode):
             ],
             outputs=[io.Model.Output(tooltip="Connect this to the sampler.")],
             hidden=[io.Hidden.unique_id],
+            not_idempotent=True,  # or the cache would hand this node an output that reports to a twin
         )
 
     @classmethod
     def execute(cls, model: Any, mode: str, strength: float, **knobs: Any) -> io.NodeOutput:
         if "refine_at" in knobs:
             knobs["refine_at"] = parse_points(knobs["refine_at"])
-        return io.NodeOutput(with_guidance(model, mode, strength, announcer(cls.hidden.unique_id), **knobs))
+        announce = announcer(cls.hidden.unique_id)
+        if strength == 0:
+            announce(Report(mode, 0, reason="strength is 0.", finished=True))
+        return io.NodeOutput(with_guidance(model, mode, strength, announce, **knobs))

@@ -58,17 +58,20 @@ class ConformKSampler(io.ComfyNode):
                 io.Image.Output(display_name="maps", tooltip="Per picture: a row per group, a column per guided step."),
             ],
             hidden=[io.Hidden.unique_id],
+            not_idempotent=True,  # or the cache would hand this node an output that reports to a twin
         )
 
     @classmethod
     def execute(cls, model: Any, mode: str, strength: float, **sampling: Any) -> io.NodeOutput:
         announce = announcer(cls.hidden.unique_id)
-        reports = [Report(mode, sampling["steps"], reason="strength or denoise is 0.")]
+        reports: list[Report] = []
 
         def observe(report: Report) -> None:
-            reports[0] = report
+            reports[:] = [report]
             announce(report)
 
         guided = with_guidance(model, mode, strength, observe, **knobs_of(model))
         (latent,) = nodes.KSampler().sample(guided, **sampling)
+        if not reports:
+            observe(Report(mode, 0, reason=f"{'denoise' if strength else 'strength'} is 0.", finished=True))
         return io.NodeOutput(latent, step_figure(reports[0], len(latent["samples"])))

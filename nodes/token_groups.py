@@ -11,7 +11,7 @@ from .host.attach_groups import attach_groups
 class ConformTokenGroups(io.ComfyNode):
     @classmethod
     def define_schema(cls) -> io.Schema:
-        return io.Schema(
+        schema = io.Schema(
             node_id="ConformTokenGroups",
             display_name="CONFORM Token Groups",
             category="conform",
@@ -49,6 +49,9 @@ class ConformTokenGroups(io.ComfyNode):
                 ),
             ],
         )
+        # Tells the editor a linked text again after a cached run. Older hosts do not take it as an argument.
+        schema.has_intermediate_output = True
+        return schema
 
     @classmethod
     def execute(cls, clip: Any, text: str, groups: str = "", conditioning: list[Any] | None = None) -> io.NodeOutput:
@@ -56,4 +59,5 @@ class ConformTokenGroups(io.ComfyNode):
             raise ValueError("The clip input is empty: this checkpoint has no text encoder. Load one with Load CLIP.")
         resolved = resolve_groups(text, groups)
         grouped = attach_groups(clip, text, resolved, conditioning)
-        return io.NodeOutput(grouped, resolved.text, ui={"groups": [resolved.text], "note": [resolved.note]})
+        shown = {"text_used": [text], "groups": [resolved.text], "note": [resolved.note]}
+        return io.NodeOutput(grouped, resolved.text, ui=shown)

@@ -45,7 +45,7 @@ def draw_pair(client: Client, prompt: Prompt, seed: int, bar: Any) -> tuple[Imag
     def listen(kind: str, data: Any) -> None:
         if kind == "progress":
             bar.update(max(0, done + 0.5 * data["value"] / data["max"] - bar.n))
-        elif kind == "text" and data.startswith("Not guided"):
+        elif kind == "text" and strength and data.startswith("Not guided"):
             raise JobFailed(data)
 
     pictures = []

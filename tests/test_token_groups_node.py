@@ -55,7 +55,7 @@ def test_outputs_are_the_record_the_groups_text_and_the_ui(clip):
     output = ConformTokenGroups.execute(clip, TEXT, "")
     assert records(output.args[0]) == [RECORD]
     assert output.args[1] == "red cat\nblue dog"
-    assert output.ui == {"groups": ["red cat\nblue dog"], "note": [""]}
+    assert output.ui == {"text_used": [TEXT], "groups": ["red cat\nblue dog"], "note": [""]}
     assert records(grouped(clip, TEXT, output.args[1])) == [RECORD]
 
 

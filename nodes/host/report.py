@@ -16,10 +16,12 @@ class Trace:
     losses: list[Tensor] = field(default_factory=list)  # per update, a value per picture
     maps: dict[int, Tensor] = field(default_factory=dict)  # per guided step, (batch, group, height, width)
     skipped: list[Tensor] = field(default_factory=list)
+    steps: list[int] = field(default_factory=list)  # per update
 
     def add(self, step: int, update: Update) -> None:
         self.losses.append(update.loss)
         self.skipped.append(update.skipped)
+        self.steps.append(step)
         self.maps[step] = update.group_maps
 
 

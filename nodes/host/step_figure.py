@@ -6,6 +6,7 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from ...conform_core.heat_maps import heat_colours, stretch
+from .lettering import numbered
 from .report import Report
 
 CELL = 128
@@ -21,7 +22,8 @@ def step_figure(report: Report, batch: int) -> Tensor:
 
 def draw(report: Report, picture: int) -> Image.Image:
     font = ImageFont.load_default(16)
-    rows = [(label, trace, group) for trace in report.traces if trace.maps for group, label in enumerate(trace.labels)]
+    traces = [trace for trace in report.traces if trace.maps]
+    rows = [(numbered(group, label), trace, group) for trace in traces for group, label in enumerate(trace.labels)]
     if not rows:
         figure = Image.new("RGB", (int(font.getlength(report.summary())) + 2 * GAP, CAPTION + GAP))
         ImageDraw.Draw(figure).text((GAP, GAP), report.summary(), font=font)
