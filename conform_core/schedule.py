@@ -28,21 +28,13 @@ def paper_clock(progress: float) -> float:
     return (999 * progress - 18) / 1000
 
 
-def starts_from_noise(clock: Sequence[float]) -> bool:
-    """Some schedulers start a whole run just short of pure noise, with no room for a step before."""
-    return clock[0] < min(clock[1] - clock[0], 0.05)
-
-
-def steps_holding(points: Iterable[float], clock: Sequence[float]) -> list[int]:
-    """The step in which each point falls, leaving out the points that this run does not pass."""
-    found = []
-    for point in points:
-        index = bisect.bisect(clock, point + ROUNDING) - 1
-        if starts_from_noise(clock) and (index < 0 or point == 0):
-            index = 0
-        if 0 <= index < len(clock) - 1:
-            found.append(index)
-    return found
+def steps_holding(points: Iterable[float], progress: Sequence[float]) -> list[int]:
+    """The step in which each point of the paper's clock falls, leaving out those that this run does not pass."""
+    clock = [paper_clock(value) for value in progress]
+    found = (
+        bisect.bisect(clock, point + ROUNDING) if point else bisect.bisect(progress, ROUNDING, hi=1) for point in points
+    )
+    return [after - 1 for after in found if 0 < after < len(progress)]
 
 
 def fast_update_count(steps: float, passes_per_step: int, cost: float) -> int:
@@ -64,11 +56,11 @@ def plan(
     window = [
         i
         for i, time in enumerate(clock[:-1])
-        if time + PAPER_STEP <= settings.window + ROUNDING or (i == 0 and starts_from_noise(clock))
+        if time + PAPER_STEP <= settings.window + ROUNDING or progress[i] < ROUNDING
     ]
 
     if settings.mode == "paper":
-        refined = steps_holding(settings.refine_at, clock)
+        refined = steps_holding(settings.refine_at, progress)
         rate = settings.strength * calibration.paper_rate
         return [
             Step(i, 1 + settings.refinements * (i in refined), rate * math.sqrt(1 - max(clock[i], 0) / 1.96))
@@ -80,5 +72,5 @@ def plan(
     whole_run = (len(even) - 1) / (even[-1] - even[0])
     count = fast_update_count(round(whole_run), passes_per_step, calibration.fast_cost)
     size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
-    held = Counter(steps_holding((settings.window * n / count for n in range(count)), clock))
+    held = Counter(steps_holding((settings.window * n / count for n in range(count)), progress))
     return [Step(i, held[i], size) for i in window if held[i]]

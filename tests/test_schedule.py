@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from conform_core.schedule import plan
 from conform_core.settings import Calibration, Settings
 
-PAPER_RUN = [1 - t / 999 for t in range(981, 0, -20)] + [1.0]
+PAPER_RUN = [0, *(1 - t / 999 for t in range(961, 0, -20)), 1]
 modes = st.sampled_from(["paper", "fast"])
 
 

@@ -24,12 +24,13 @@ from .shift import Shift
 WRAPPER_KEY = "conform"
 
 
-def progress_at(model: Any, sigmas: list[float], latent: Tensor | None) -> list[float]:
+def progress_at(model: Any, sigmas: list[float], noise: Tensor, latent: Tensor | None) -> list[float]:
     """Noise levels as shares of the model's own way from noise to picture."""
     table = model.model_sampling.sigmas.float().cpu().numpy()
     progress = np.interp(sigmas, table, np.linspace(1, 0, len(table)))
-    if latent is None or not latent.any():
-        progress[0] = 0  # an empty latent has no layout yet, however low its scheduler starts
+    # Some schedulers start a whole run short of the top. A run that adds no noise continues another's.
+    if latent is None or not latent.any() or (progress[0] < 0.06 and noise.any()):
+        progress[0] = 0
     return progress.tolist()
 
 
@@ -72,7 +73,7 @@ class Run:
             and entry.get("strength", 1) * entry.get("mask_strength", 1) != 0
         ]
         passes_per_step = 1 if guider.cfg == 1 else 2
-        steps = plan(progress_at(self.model, sigmas, latent), settings, family.calibration, passes_per_step)
+        steps = plan(progress_at(self.model, sigmas, noise, latent), settings, family.calibration, passes_per_step)
         self.pending = deque(steps if self.prompts else ())
         self.shift, self.shape = Shift(self.model.model_sampling), noise.shape
         traces = [prompt.trace for prompt in self.prompts]
