@@ -16,6 +16,8 @@ def import_host() -> None:
         return
     # First on the path, since both ComfyUI and the pack have a module called `nodes`.
     sys.path.insert(0, os.environ["COMFYUI_PATH"])
+    # As main.py does: older hosts later put a folder on the path whose utils.py would hide this package.
+    importlib.import_module("utils")
     from comfy.cli_args import args
 
     args.cpu = not has_accelerator()
