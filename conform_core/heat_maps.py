@@ -23,7 +23,3 @@ def enlarge(maps: Tensor, size: tuple[int, int]) -> Tensor:
 def heat_over(picture: Tensor, heat: Tensor) -> Tensor:
     """A (height, width) heat map over a grey copy of a (height, width, RGB) picture."""
     return 0.4 * picture.mean(-1, keepdim=True) + 0.6 * heat_colours(heat)
-
-
-def soft_masks(maps: Tensor, latent: Tensor, size: tuple[int, int]) -> Tensor:
-    return enlarge(stretch(maps), size)

@@ -6,8 +6,9 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..conform_core.heat_maps import enlarge, heat_over, soft_masks, stretch
-from .host.capture import capture, still_pictures
+from ..conform_core.heat_maps import enlarge, heat_over, stretch
+from ..conform_core.masks import group_masks
+from .host.capture import capture, check_latent
 from .host.lettering import with_label
 
 
@@ -40,20 +41,21 @@ class AttentionCapture(io.ComfyNode):
     def execute(
         cls, model: Any, conditioning: list[Any], latent: dict[str, Any], image: Tensor | None = None
     ) -> io.NodeOutput:
-        pictures = still_pictures(model, latent["samples"])
+        samples = latent["samples"]
+        check_latent(model, samples)
         if image is None:
             zoom = model.get_model_object("latent_format").spacial_downscale_ratio
-            image = torch.zeros(len(pictures), pictures.shape[-2] * zoom, pictures.shape[-1] * zoom, 3)
-        if len(image) != len(pictures):
+            image = torch.zeros(len(samples), samples.shape[-2] * zoom, samples.shape[-1] * zoom, 3)
+        if len(image) != len(samples):
             raise ValueError(
-                f"CONFORM: the latent holds {len(pictures)} pictures, and the image holds {len(image)}. "
+                f"CONFORM: the latent holds {len(samples)} pictures, and the image holds {len(image)}. "
                 "Connect the image that this latent decodes to, or none."
             )
-        labels, maps = capture(model, conditioning, latent["samples"])
+        labels, maps = capture(model, conditioning, samples)
         size = image.shape[1], image.shape[2]
         heat_maps = [
             with_label(heat_over(picture[..., :3].float().cpu(), heat), group, labels[group])
             for picture, heats in zip(image, enlarge(stretch(maps), size), strict=True)
             for group, heat in enumerate(heats)
         ]
-        return io.NodeOutput(torch.stack(heat_maps), soft_masks(maps, pictures, size).flatten(0, 1))
+        return io.NodeOutput(torch.stack(heat_maps), group_masks(maps, size).flatten(0, 1))

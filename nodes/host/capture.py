@@ -65,8 +65,7 @@ def grouped_entries(conditioning: list[Any]) -> dict[PromptGroups, list[Any]]:
     return entries
 
 
-def still_pictures(model: Any, samples: Tensor) -> Tensor:
-    """The latent as (batch, channel, height, width), if the model can read it."""
+def check_latent(model: Any, samples: Tensor) -> None:
     channels = model.get_model_object("latent_format").latent_channels
     if not samples.any():
         raise ValueError("CONFORM: the latent is empty. Connect a sampler's output, or a picture through VAE Encode.")
@@ -77,7 +76,6 @@ def still_pictures(model: Any, samples: Tensor) -> Tensor:
             f"CONFORM: the latent has {samples.shape[1]} channels, and this model takes {channels}. "
             "Encode the picture with this model's VAE."
         )
-    return samples.flatten(1, -3).float().cpu()
 
 
 def capture(model: Any, conditioning: list[Any], samples: Tensor) -> tuple[list[str], Tensor]:
@@ -91,4 +89,7 @@ def capture(model: Any, conditioning: list[Any], samples: Tensor) -> tuple[list[
     comfy.sample.sample_custom(
         model, torch.zeros_like(samples), 1.0, looking, sigmas, list(entries.values()), [], samples, seed=0
     )
-    return [group.label for record in entries for group in record.groups], torch.cat(looking.maps, dim=1)
+    maps = torch.cat(looking.maps, dim=1)
+    if not maps.isfinite().all():
+        raise ValueError("CONFORM: the model's attention is not finite. Check the latent, or try bf16 or fp32.")
+    return [group.label for record in entries for group in record.groups], maps
