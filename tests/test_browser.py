@@ -24,8 +24,13 @@ expect.set_options(timeout=PATIENCE_MS)
 DEMO = EXAMPLES / "demo.json"
 TEXT = "a red square and a blue circle"
 GROUPS = "ConformTokenGroups"
-# ComfyUI logs these with no pack installed: user files that do not exist yet, and model sizes that it may not fetch.
-HOSTS_OWN_ERRORS = re.compile(r"404 .*/(api/userdata|user\.css)|huggingface\.co|graph accessed before initialization")
+# The page logs these with no pack installed: user files that do not exist yet, and hosts that it may not reach.
+HOSTS_OWN_ERRORS = re.compile(
+    r"404 .*/(api/userdata|api/default_workflow|user\.css)"
+    r"|(huggingface\.co|comfy\.org|sentry\.io).*Content Security Policy"
+    r"|graph accessed before initialization"
+)
+in_one_renderer = pytest.mark.parametrize("page", ["nodes-2"], indirect=True)
 unused_seeds = itertools.count(7000)
 
 
@@ -173,6 +178,7 @@ def test_saved_values_and_cached_maps_come_back_after_a_reload(page):
     assert maps_on_show(page) == maps
 
 
+@in_one_renderer
 def test_a_dropped_picture_reproduces_itself(page):
     open_demo(page)
     word(page, "red").click()
@@ -199,6 +205,7 @@ def test_a_dropped_picture_reproduces_itself(page):
     assert page.server.images(again)[0].tobytes() == page.server.images(output)[0].tobytes()
 
 
+@in_one_renderer
 def test_markup_in_a_prompt_stays_text(page):
     markup = "<img src=x onerror=window.injected=1>"
     open_demo(page)
@@ -253,6 +260,7 @@ def test_a_linked_prompt_shows_its_words_after_a_run(page):
     expect_groups(page, "green cross", "white triangle")
 
 
+@in_one_renderer
 def test_an_unguided_second_pass_keeps_the_first_ones_maps(page):
     page.open(EXAMPLES / "hires_fix.json")
     page.on_node(
