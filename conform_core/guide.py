@@ -47,6 +47,8 @@ class Guide:
                 "pair it with. Switch previous_maps on, or use fast mode."
             )
         self.settings = settings
+        # Fast mode's updates lie steps apart, and maps that old would hold the subjects where they overlapped.
+        self.keeps_previous = settings.mode == "paper" and settings.previous_maps
         self.groups = len(group_sizes)
         with torch.inference_mode(False):
             labels = [group for group, size in enumerate(group_sizes) for _ in range(size)]
@@ -61,7 +63,7 @@ class Guide:
         None means that this step has no pair to pull together, as at the paper's first step with one-token groups.
         """
         if step != self.step:
-            self.step, self.previous = step, self.latest if self.settings.previous_maps else None
+            self.step, self.previous = step, self.latest if self.keeps_previous else None
         if self.settings.mode == "paper" and not self.has_pairs and self.previous is None:
             with torch.no_grad():
                 self.latest = self.features(read_maps(latent))

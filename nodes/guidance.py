@@ -75,7 +75,7 @@ def advanced_inputs() -> list[io.Input]:
         io.Boolean.Input(
             "previous_maps",
             default=paper.previous_maps,
-            tooltip="Keep each subject where it was on the step before.",
+            tooltip="Paper mode: keep each subject where it was on the step before.",
             **advanced,
         ),
     ]

@@ -33,7 +33,7 @@ def world():
 @cache
 def shift(sampler):
     model, positive = world()
-    steered, _ = guided(model, "fast", previous_maps=False)
+    steered, _ = guided(model, "fast")
     with_guidance, without = (sample(m, positive, positive, NOISE, steps=20, sampler=sampler) for m in (steered, model))
     return (with_guidance - without).flatten()
 

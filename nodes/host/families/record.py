@@ -24,7 +24,7 @@ class Family:
     name: str
     configs: tuple[str, ...]  # names of ComfyUI's model config classes
     taps: Callable[[nn.Module], Sequence[Tap]]  # the layers that paper mode reads, in running order
-    fast_layers: int | Callable[[nn.Module], int]  # fast mode reads this many of them
+    fast_layers: int | Callable[[nn.Module], int] | None  # fast mode reads this many of them; None is all
     blocks: Callable[[nn.Module], Sequence[nn.Module]]  # recomputed when memory is short
     loads: Callable[[nn.Module, int, int], Sequence[Load]]  # per block, from latent cells and text tokens
     auto: Mode = "fast"

@@ -76,35 +76,21 @@ def unet_loads(network: nn.Module, cells: int, _text_tokens: int) -> list[Load]:
     return loads
 
 
+def unet(name: str, configs: tuple[str, ...], depth: int = 2, **choices: Any) -> Family:
+    # Fast mode reads all the layers too: on the demo model, those on the way up carry nearly all of the gain.
+    return Family(name, configs, partial(unet_taps, depth=depth), None, unet_blocks, unet_loads, **choices)
+
+
 UNETS = (
-    Family(
-        "SD1.x", ("SD15", "SD15_instructpix2pix"), partial(unet_taps, depth=2), 2, unet_blocks, unet_loads, auto="paper"
-    ),
-    Family(
-        "SD2",
-        ("SD20", "SD21UnclipL", "SD21UnclipH"),
-        partial(unet_taps, depth=2),
-        2,
-        unet_blocks,
-        unet_loads,
-        auto="paper",
-    ),
-    Family(
+    unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper"),
+    unet("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), auto="paper"),
+    unet(
         "SDXL",
         ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B"),
-        partial(unet_taps, depth=2),
-        10,
-        unet_blocks,
-        unet_loads,
-        calibration=Calibration(fast_cost=0.6),
+        calibration=Calibration(fast_cost=1.8),
     ),
-    Family(
-        "the demo model",
-        ("ConformDemo",),
-        partial(unet_taps, depth=1),
-        1,
-        unet_blocks,
-        unet_loads,
-        calibration=Calibration(paper_rate=6, fast_reach=0.5, fast_limit=0.1),
+    # Tuned step sizes, and SD1.5's cost, so that it gets as many fast updates as SD1.5 can afford.
+    unet(
+        "the demo model", ("ConformDemo",), 1, calibration=Calibration(paper_rate=3, fast_reach=0.35, fast_limit=0.13)
     ),
 )
