@@ -42,7 +42,7 @@ class Calibration:
     paper_rate: float = 20.0  # multiplies the raw gradient; the paper's, for SD1.5
     fast_reach: float = 0.054  # RMS of all fast updates together; JEDI's 18 steps of 0.003
     fast_limit: float = 0.02  # RMS of one fast update at most; RTD's single step
-    fast_cost: float = 1.1  # time of one fast gradient, in plain forward passes; SD1.5's
+    fast_cost: float = 1.5  # time of one fast gradient, in plain forward passes; SD1.5's
 
 
 def parse_points(text: str) -> tuple[float, ...]:
