@@ -162,7 +162,7 @@ def test_saved_values_and_cached_maps_come_back_after_a_reload(page):
     word(page, "and").press("0")
     word(page, "blue").press("2")
     expect_groups(page, "red square", "blue circle")
-    page.set("ConformGuidance", strength=0.75, window=0.4, smoothing=False)
+    page.set("ConformGuidance", mode="fast", strength=0.75, window=0.4, smoothing=False)
     page.queue()
     expect(status(page)).to_contain_text("Guided red square / blue circle: fast mode")
     values, maps = api_prompt(page), maps_on_show(page)

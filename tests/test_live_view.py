@@ -15,14 +15,14 @@ def report_of(maps, losses):
     trace = Trace(["café crème", "猫"])
     for step, loss in enumerate(losses):
         trace.add(step, Update(maps, torch.full((len(maps),), loss), maps, torch.zeros(len(maps), dtype=torch.bool)))
-    return Report("fast", len(losses), [trace], finished=True)
+    return Report("paper", len(losses), [trace], finished=True)
 
 
 def test_a_view_is_strict_json_with_maps_row_by_row():
     maps = torch.arange(12.0).view(1, 2, 2, 3)
     view = json.loads(json.dumps(view_of(report_of(maps, [1.0, torch.nan, 0.5])), allow_nan=False))
     [prompt] = view["prompts"]
-    assert (prompt["first_losses"], prompt["later_losses"]) == ([1.0], [None, 0.5])
+    assert prompt["curves"] == {"loss, first step": [1.0], "later steps": [None, 0.5]}
     assert (prompt["width"], list(base64.b64decode(prompt["maps"][1]))) == (3, [0, 51, 102, 153, 204, 255])
 
 
@@ -49,15 +49,16 @@ def demo(server):
 
 def test_maps_and_the_progress_bar_move_during_refinement(server, demo):
     inputs_of(demo, "KSampler").update(seed=6001, steps=5)
-    inputs_of(demo, "ConformGuidance").update(mode="paper", refine_at="0", refinements=6)
+    inputs_of(demo, "EmptyLatentImage")["batch_size"] = 2
+    inputs_of(demo, "ConformGuidance").update(mode="paper", refine_at="0", refinements=200)
     heard = run(server, demo)
     within_first_step = [event["value"] for event in heard["progress"] if event["value"] < 1]
-    assert len(set(within_first_step)) == 7
+    assert len(set(within_first_step)) > 1
     assert within_first_step == sorted(within_first_step)
     first, *_, last = heard["conform.view"]
     assert (first["finished"], first["node"]) == (False, node_id(demo, "ConformGuidance"))
     assert first["prompts"][0]["maps"] != last["prompts"][0]["maps"]
-    assert len(last["prompts"][0]["first_losses"]) == 7
+    assert len(last["prompts"][0]["curves"]["loss, first step"]) == 201
 
 
 def test_a_cached_run_gets_the_view_of_its_own_seed(server, demo):

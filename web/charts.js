@@ -16,10 +16,10 @@ export function drawMap(encoded, width, group, label) {
   return element("figure", { title: label }, canvas, inGroup(element("figcaption", {}, label), group));
 }
 
-export function drawLosses({ first_losses: first, later_losses: later }) {
+export function drawLosses({ curves }) {
   const title = "How much the groups overlap, update by update. Lower is further apart.";
-  const curves = [drawCurve("loss, first step", first), drawCurve("later steps", later)];
-  return element("div", { className: "conform-losses", title }, ...curves.filter(Boolean));
+  const drawn = Object.entries(curves).map(([name, losses]) => drawCurve(name, losses));
+  return element("div", { className: "conform-losses", title }, ...drawn.filter(Boolean));
 }
 
 /** A loss that was not a number is null. */

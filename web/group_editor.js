@@ -131,6 +131,7 @@ class GroupEditor {
     this.cursor = Math.max(0, Math.min(this.cursor, chips.words.length - 1));
     keepButtons(this.brushes, count + 1, (button, group) => this.drawBrush(button, group, group === count));
     keepButtons(this.words, chips.words.length, (button, index) => this.drawWord(button, index));
+    this.words.ariaDisabled = !this.isEditable();
     this.automatic.ariaPressed = chips.automatic;
     this.automatic.disabled = this.isLinked("groups");
     this.status.textContent = this.status.title = chips.error || chips.note || this.hint(count);
@@ -139,7 +140,8 @@ class GroupEditor {
 
   hint(count) {
     if (this.isLinked("groups")) return "The groups come from another node. These are from the last run.";
-    return `Click a word to put it in ${this.brush === count ? "a new group" : `group ${this.brush + 1}, or take it out`}.`;
+    if (this.brush === count) return "Click a word to start a new group.";
+    return `Click a word to put it in group ${this.brush + 1}, or take it out.`;
   }
 
   drawBrush(button, group, isNew) {
@@ -157,14 +159,15 @@ class GroupEditor {
 
   drawWord(button, index) {
     const { text, group } = this.chips.words[index];
-    if (button.textContent !== text) button.textContent = text;
+    const label = `${text}, ${group === null ? "no group" : `group ${group + 1}`}`;
+    button.tabIndex = index === this.cursor ? 0 : -1;
+    if (button.ariaLabel === label) return;
+    button.textContent = text;
     if (group === null) delete button.dataset.group;
     else inGroup(button, group);
     button.className = "conform-word";
     button.title = KEYS_HELP;
-    button.ariaLabel = `${text}, ${group === null ? "no group" : `group ${group + 1}`}`;
-    button.ariaDisabled = !this.isEditable();
-    button.tabIndex = index === this.cursor ? 0 : -1;
+    button.ariaLabel = label;
     button.onclick = () => this.move(index, () => (this.chips.words[index].group === this.brush ? null : this.brush));
     button.onfocus = () => {
       this.words.children[this.cursor].tabIndex = -1;

@@ -5,6 +5,8 @@ import { app } from "../../scripts/app.js";
 import { drawLosses, drawMap } from "./charts.js";
 import { addPanel, element } from "./panel.js";
 
+const MAPS_PER_ROW = 4;
+
 const panels = new WeakMap();
 // Kept apart from the nodes, which the page makes anew at each undo and change of tab.
 // By workflow and node: the views of the latest job, one per sampler.
@@ -69,6 +71,7 @@ function draw(run) {
   // A second pass that is left alone must not wipe out the first one's maps.
   const prompts = views.findLast((view) => view.prompts.length)?.prompts ?? [];
   const maps = prompts.flatMap(({ labels, maps, width }) => maps.map((map, g) => drawMap(map, width, g, labels[g])));
-  const charts = [element("div", { className: "conform-maps" }, ...maps), ...prompts.map(drawLosses)];
-  panel.replaceChildren(...(prompts.length ? charts : []), ...lines);
+  const grid = element("div", { className: "conform-maps" }, ...maps);
+  grid.style.gridTemplateColumns = `repeat(${Math.ceil(maps.length / Math.ceil(maps.length / MAPS_PER_ROW))}, 1fr)`;
+  panel.replaceChildren(...(maps.length ? [grid] : []), ...prompts.map(drawLosses), ...lines);
 }

@@ -12,8 +12,8 @@ from .past_views import find_job, remember
 from .report import Observer, Report
 
 EVENT = "conform.view"
-# Each view waits for the GPU and redraws the node, so they are spaced out.
-SECONDS_BETWEEN_VIEWS = 0.25
+# Each view waits for the GPU and redraws the page, so they are spaced out.
+SECONDS_BETWEEN_VIEWS = 0.5
 
 log = logging.getLogger("conform")
 
@@ -25,9 +25,9 @@ def announcer(node_id: str) -> Observer:
         nonlocal shown_at
         if report.finished:
             log.info("CONFORM: %s", report.summary())
-        else:
+            show(report, node_id)
+        elif report.updates == 1 or time.monotonic() - shown_at > SECONDS_BETWEEN_VIEWS:
             comfy.utils.ProgressBar(report.steps).update_absolute(report.position)
-        if report.finished or report.updates == 1 or time.monotonic() - shown_at > SECONDS_BETWEEN_VIEWS:
             show(report, node_id)
             shown_at = time.monotonic()
 
