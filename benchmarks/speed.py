@@ -131,9 +131,7 @@ def main() -> None:
     dtype = getattr(torch, options.dtype)
     bench = Bench(options.model, options.side or SIDES[options.model], dtype)
     device = bench.model.load_device
-    print(
-        f"{options.model}, random weights, {bench.side} px, {options.dtype}, {device}, {torch.get_num_threads()} threads"
-    )
+    print(f"{options.model}, random weights, {bench.side} px, {dtype}, {device}, {torch.get_num_threads()} threads")
     for steps in options.whole:
         whole(bench, options.mode, steps)
     if not options.whole:

@@ -2,7 +2,9 @@
 
 import gc
 
+import comfy.ldm.modules.attention
 import comfy.model_management
+import comfy.samplers
 import comfy.supported_models
 import pytest
 import torch
@@ -100,3 +102,10 @@ def test_an_unsupported_model_is_refused_by_name():
     model.model.model_config = comfy.supported_models.Stable_Zero123(model.model.model_config.unet_config)
     with pytest.raises(ValueError, match="cannot guide Stable_Zero123"):
         guided(model)
+
+
+def test_the_hosts_classes_and_globals_are_left_as_they_were():
+    owners = [comfy.samplers, comfy.ldm.modules.attention, *{type(module) for module in narrow_sd15().model.modules()}]
+    before = [dict(vars(owner)) for owner in owners]
+    draw(guided(narrow_sd15(), "fast")[0])
+    assert [dict(vars(owner)) for owner in owners] == before

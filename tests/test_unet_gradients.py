@@ -5,7 +5,8 @@ from comfyui_conform.nodes.host.families import family_of
 from comfyui_conform.nodes.host.gradient_pass import Thrift
 from gradients import Landscape, explore
 
-from harness.random_models import random_conditioning, random_unet, seeded
+from harness.peak_memory import peak_bytes
+from harness.random_models import random_conditioning, random_unet, seeded, with_groups
 
 GROUPS = [[2, 3], [6, 7]]
 
@@ -20,8 +21,26 @@ def layout(name):
 def test_gradient_agrees_with_finite_differences(name):
     model = layout(name)
     positive, noise = random_conditioning(model, "positive", GROUPS), seeded("noise", (1, 4, 13, 22))
-    for mode in ("paper", "fast"):
-        assert explore(model, positive, noise, Landscape.finite_difference_error, mode) < 0.005
+    assert explore(model, positive, noise, Landscape.finite_difference_error) < 0.005
+
+
+def test_a_group_may_lie_in_any_chunk_of_a_long_prompt():
+    model = random_unet("SD15")
+    noise, short = seeded("noise", (1, 4, 16, 16)), random_conditioning(model, "positive", GROUPS)
+    # Five copies of a chunk share its attention equally, so the same words in later copies give the same loss.
+    long = with_groups([[short[0][0].repeat(1, 5, 1), {}]], [[2, 77 + 3], [3 * 77 + 6, 4 * 77 + 7]])
+    expected = explore(model, short, noise, Landscape.loss)
+    assert explore(model, long, noise, Landscape.loss) == pytest.approx(float(expected), abs=1e-5)
+
+
+def test_no_pixel_by_pixel_attention_matrix_is_built():
+    model = random_unet("SD15")
+    noise, heads, pixels = seeded("noise", (1, 4, 64, 64)), 8, 64 * 64
+
+    def peak(landscape, latent):
+        return peak_bytes(lambda: landscape.gradient(latent), latent.device)
+
+    assert explore(model, random_conditioning(model, "positive", GROUPS), noise, peak) < heads * pixels**2
 
 
 @pytest.mark.parametrize("thrift", [Thrift.RECOMPUTE_BLOCKS, Thrift.PICTURE_BY_PICTURE])

@@ -131,8 +131,8 @@ class ShiftedGuider:
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self.conform_guider, name, value)
 
-    def __call__(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None = None) -> Tensor:
-        return self.conform_run.denoise(self.conform_guider, x, sigma, model_options, seed)
+    def __call__(self, x: Tensor, sigma: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
+        return self.conform_run.denoise(self.conform_guider, x, sigma, model_options or {}, seed)
 
 
 @dataclass(frozen=True)

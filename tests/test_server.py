@@ -1,0 +1,104 @@
+"""The pack in a real ComfyUI server, over its HTTP API."""
+
+import copy
+import random
+
+import psutil
+import pytest
+
+from harness.random_checkpoint import write_sd15_checkpoint
+from harness.server import JobFailed, running_server
+from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
+
+
+@pytest.fixture
+def demo(server):
+    return load_prompt(EXAMPLES / "demo.json", server)
+
+
+def picture(server, prompt):
+    """The saved picture's pixels, and the lines that the nodes showed."""
+    lines = []
+    outputs = server.run(prompt, lambda kind, data: kind == "text" and lines.append(data))
+    return server.images(outputs[node_id(prompt, "SaveImage")])[0].tobytes(), "\n".join(lines)
+
+
+def bypassed(prompt):
+    """The same workflow with stock nodes in place of the two of the pack."""
+    prompt = copy.deepcopy(prompt)
+    inputs_of(prompt, "KSampler")["model"] = prompt.pop(node_id(prompt, "ConformGuidance"))["inputs"]["model"]
+    encoder = prompt[node_id(prompt, "ConformTokenGroups")]
+    encoder.update(class_type="CLIPTextEncode", inputs={name: encoder["inputs"][name] for name in ("clip", "text")})
+    return prompt
+
+
+def test_conform_ksampler_gives_the_picture_of_guidance_and_ksampler(server, demo):
+    expected, _ = picture(server, demo)
+    guidance = demo.pop(node_id(demo, "ConformGuidance"))["inputs"]
+    sampler = demo[node_id(demo, "KSampler")]
+    sampler["class_type"] = "ConformKSampler"
+    sampler["inputs"].update({name: guidance[name] for name in ("model", "mode", "strength")})
+    pixels, said = picture(server, demo)
+    assert pixels == expected
+    assert said.startswith("Guided ")
+
+
+def test_a_word_that_is_not_in_the_prompt_is_named_with_the_nearest(server, demo):
+    inputs_of(demo, "ConformTokenGroups").update(text="a red square and a blue circle", groups="red sqare\nblue circle")
+    with pytest.raises(JobFailed, match=r"sqare.*square"):
+        server.run(demo)
+
+
+def test_memory_stays_flat_over_200_mixed_jobs(server, demo):
+    rng, process = random.Random(0), psutil.Process(server.process.pid)
+    outcomes, resident = [], []
+    for job in range(200):
+        kind = rng.choice(["good", "good", "good", "cancelled", "bad"])
+        colours = rng.sample(["red", "green", "blue", "white"], 2)
+        text = "a {} square and a {} circle".format(*colours) + ", flat" * rng.randrange(20)
+        inputs_of(demo, "ConformTokenGroups").update(text=text, groups="pink\nsquare" if kind == "bad" else "")
+        inputs_of(demo, "ConformGuidance").update(mode="paper" if kind == "cancelled" else "fast", refinements=200)
+        inputs_of(demo, "EmptyLatentImage").update(width=rng.choice([256, 416]), batch_size=rng.choice([1, 2]))
+        inputs_of(demo, "KSampler").update(seed=job, steps=2)
+
+        def cancel(event, _data, kind=kind):
+            if kind == "cancelled" and event == "progress":
+                server.post("interrupt", {})
+
+        try:
+            server.run(demo, cancel)
+            outcomes.append((kind, "good"))
+        except JobFailed as error:
+            outcomes.append((kind, "cancelled" if "cancelled" in str(error) else "bad"))
+        resident.append(process.memory_info().rss / 2**20)
+
+    assert [outcome for outcome in outcomes if outcome[0] != outcome[1]] == []
+    growth = min(resident[-20:]) - max(resident[40:60])
+    print(f"resident memory grew by {growth:.0f} MB")
+    assert growth < 30
+
+
+def test_sd15_example_on_a_full_size_checkpoint_against_comfyui_without_the_pack(server, tmp_path):
+    checkpoint = server.base / "models" / "checkpoints" / "random.safetensors"
+    write_sd15_checkpoint(checkpoint)
+    prompt = load_prompt(EXAMPLES / "sd15.json", server)
+    inputs_of(prompt, "CheckpointLoaderSimple")["ckpt_name"] = checkpoint.name
+    # Small and short, for the test's time.
+    inputs_of(prompt, "EmptyLatentImage").update(width=128, height=96)
+    inputs_of(prompt, "KSampler").update(steps=2, scheduler="normal")
+    inputs_of(prompt, "ConformGuidance")["refinements"] = 1
+
+    guided, said = picture(server, prompt)
+    after_guided, _ = picture(server, bypassed(prompt))
+    inputs_of(prompt, "ConformGuidance")["strength"] = 0
+    strength_0, _ = picture(server, prompt)
+    server.post("free", {"unload_models": True, "free_memory": True})
+    with running_server(tmp_path, install_pack=False) as bare:
+        checkpoint.rename(tmp_path / "models" / "checkpoints" / checkpoint.name)
+        stock, _ = picture(bare, bypassed(prompt))
+    (tmp_path / "models" / "checkpoints" / checkpoint.name).unlink()
+
+    assert "paper mode" in said
+    assert guided != stock
+    assert after_guided == stock
+    assert strength_0 == stock
