@@ -245,19 +245,24 @@ def test_editor_and_view_work_inside_a_subgraph(page):
 
 
 def test_a_linked_prompt_shows_its_words_after_a_run(page):
-    open_demo(page)
-    page.on_node(
-        GROUPS,
-        """node => {
-            const source = app.rootGraph.add(LiteGraph.createNode("PrimitiveStringMultiline"));
-            source.pos = [0, -400];
-            source.widgets[0].value = "a green cross and a white triangle";
-            source.connect(0, node, node.findInputSlot("text"));
-        }""",
-    )
-    expect(shown(page, ".conform-editor")).to_contain_text("Run once to see its words")
-    page.queue()
-    expect_groups(page, "green cross", "white triangle")
+    text = f"a green cross and a white triangle, {next(unused_seeds)}"
+    # The second run takes the node from the cache, and older hosts send nothing then.
+    resends = page.server.get(f"object_info/{GROUPS}").json()[GROUPS].get("has_intermediate_output", False)
+    for _ in range(1 + resends):
+        open_demo(page)
+        page.on_node(
+            GROUPS,
+            """(node, text) => {
+                const source = app.rootGraph.add(LiteGraph.createNode("PrimitiveStringMultiline"));
+                source.pos = [0, -400];
+                source.widgets[0].value = text;
+                source.connect(0, node, node.findInputSlot("text"));
+            }""",
+            text,
+        )
+        expect(shown(page, ".conform-editor")).to_contain_text("Run once to see its words")
+        page.queue()
+        expect_groups(page, "green cross", "white triangle")
 
 
 @in_one_renderer
