@@ -91,8 +91,8 @@ RADIANCE = CHROMA | {
 }
 TINY_RADIANCE = TINY_CHROMA | {"nerf_hidden_size": 4, "nerf_depth": 1, "nerf_max_freqs": 2}
 TINY_QWEN = {"num_layers": 8, "num_attention_heads": 2, "attention_head_dim": 32, "axes_dims_rope": (8, 12, 12)}
-LUMINA = {"in_channels": 16, "dim": 2304, "n_layers": 26, "n_heads": 24, "n_kv_heads": 8, "qk_norm": True}
-LUMINA |= {"cap_feat_dim": 2304, "axes_dims": [32] * 3}
+LUMINA = {"in_channels": 16, "dim": 2304, "n_layers": 26, "n_heads": 24, "n_kv_heads": 8, "axes_dims": [32] * 3}
+LUMINA |= {"cap_feat_dim": 2304, "qk_norm": True}
 TINY_LUMINA = {"dim": 64, "n_layers": 6, "n_heads": 2, "n_kv_heads": 1, "axes_dims": [8, 12, 12], "multiple_of": 16}
 Z_IMAGE = LUMINA | {
     "dim": 3840,

@@ -10,6 +10,7 @@ import torch
 from comfy.quant_ops import QuantizedTensor
 from comfy.weight_adapter.bypass import BypassForwardHook
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input
 
 from .tape import alias
 
@@ -22,9 +23,7 @@ def transposed(layer: Any, gradient: Tensor, input_shape: torch.Size) -> Tensor:
     weight, bias, stream = comfy.ops.cast_bias_weight(layer, gradient, offloadable=True)
     plain = (weight.dequantize() if isinstance(weight, QuantizedTensor) else weight).to(gradient.dtype)
     if isinstance(layer, nn.Conv2d):
-        result = nn.grad.conv2d_input(
-            input_shape, plain, gradient, layer.stride, layer.padding, layer.dilation, layer.groups
-        )
+        result = conv2d_input(input_shape, plain, gradient, layer.stride, layer.padding, layer.dilation, layer.groups)
     else:
         result = gradient @ plain
     comfy.ops.uncast_bias_weight(layer, weight, bias, stream)

@@ -45,7 +45,7 @@ class Probe:
         finally:
             self.maps, self.next_attention = {}, None
 
-    def attention(self, _backend: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    def attention(self, _backend: object, *args: Any, **kwargs: Any) -> Tensor:
         """Stands in for the user's attention backend, which may have no gradient."""
         function, self.next_attention = self.next_attention or attention_pytorch, None
         return function(*args, **kwargs)

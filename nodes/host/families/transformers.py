@@ -174,14 +174,15 @@ PIXART = Stack(
     layer="cross_attn",
 )
 
+# The costs are those of benchmarks/transformer_cost.py, for the dearest model of each family.
 TRANSFORMERS = (
-    MMDIT.family("SD3 and SD3.5", ("SD3",), fast_cost=2.0),
-    FLUX.family("Flux.1", ("Flux", "FluxSchnell", "FluxInpaint"), fast_cost=1.3),
-    FLUX2.family("Flux.2 and Klein", ("Flux2",), fast_cost=1.3),
-    FLUX.family("Chroma", ("Chroma",), fast_cost=1.3),
-    FLUX.family("Chroma Radiance", ("ChromaRadiance",), fast_cost=1.3),
-    QWEN.family("Qwen-Image", ("QwenImage",), fast_cost=1.3),
+    MMDIT.family("SD3 and SD3.5", ("SD3",), fast_cost=2.15),
+    FLUX.family("Flux.1", ("Flux", "FluxSchnell", "FluxInpaint"), fast_cost=1.1),
+    FLUX2.family("Flux.2 and Klein", ("Flux2",), fast_cost=1.19),
+    FLUX.family("Chroma", ("Chroma",), fast_cost=1.1),
+    FLUX.family("Chroma Radiance", ("ChromaRadiance",), fast_cost=1.1),
+    QWEN.family("Qwen-Image", ("QwenImage",), fast_cost=1.1),
     LUMINA.family("Z-Image and Lumina 2", ("ZImage", "Lumina2"), fast_cost=2.0),
-    COSMOS.family("Anima", ("Anima",), fast_cost=2.0),
-    PIXART.family("PixArt", ("PixArtAlpha", "PixArtSigma"), fast_cost=2.0),
+    COSMOS.family("Anima", ("Anima",), fast_cost=1.62),
+    PIXART.family("PixArt", ("PixArtAlpha", "PixArtSigma"), fast_cost=1.7),
 )
