@@ -69,6 +69,7 @@ def test_the_gradient_passes_through_a_flux_controlnet(thrift, sage):
     control = comfy.controlnet.ControlNet(network, load_device=model.load_device, extra_conds=["y", "guidance"])
     positive = prompt(control=control.set_cond_hint(seeded("hint", (1, 3, 48, 80)).sigmoid()))
     assert explore(model, positive, NOISE, Landscape.finite_difference_error, thrift=thrift) < 0.005
+    assert not sage  # its attention's part in the gradient is too small for the differences to show
     assert explore(model, positive, NOISE, Landscape.loss) != explore(model, prompt(), NOISE, Landscape.loss)
 
 
