@@ -75,7 +75,7 @@ class Bench:
 
 def added_up(bench: Bench, rounds: int, batch: int, rival: Rival | None) -> None:
     passes = {f"step, CFG {cfg:g}": partial(bench.run, bench.model, 1, cfg) for cfg in (7.5, 1.0)}
-    passes["update"] = bench.one_update  # on a UNet, both modes run the same pass
+    passes["update"] = partial(bench.one_update, 1)  # on a UNet, both modes run the same pass
     if batch > 1:
         passes[f"step, CFG 7.5, batch {batch}"] = partial(bench.run, bench.model, 1, 7.5, batch)
         passes[f"update, batch {batch}"] = partial(bench.one_update, batch)

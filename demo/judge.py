@@ -41,5 +41,5 @@ def read(picture: NDArray[np.float32]) -> list[Thing | None]:
 
 def judge(picture: NDArray[np.float32], asked: Sequence[Thing]) -> Verdict:
     found = read(picture)
-    success = not Counter(asked) - Counter(found)
+    success = not Counter(asked) - Counter(filter(None, found))
     return Verdict(success, success and len(found) == len(asked), not found or None in found)

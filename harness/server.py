@@ -88,7 +88,8 @@ def running_server(base: Path, *flags: str | Path, install_pack: bool = True) ->
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    command = [sys.executable, Path(os.environ["COMFYUI_PATH"], "main.py"), "--listen", "127.0.0.1", f"--port={port}"]
+    command: list[str | Path] = [sys.executable, Path(os.environ["COMFYUI_PATH"], "main.py")]
+    command += ["--listen", "127.0.0.1", f"--port={port}"]
     command += ["--base-directory", base, "--database-url", "sqlite:///:memory:", "--disable-api-nodes"]
     command += ["--use-pytorch-cross-attention", *flags, *([] if has_accelerator() else ["--cpu"])]
     log = base / "server.log"

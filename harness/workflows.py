@@ -16,9 +16,9 @@ def widget_names(schema: dict[str, Any]) -> list[str | None]:
     names: list[str | None] = []
     for section, order in schema["input_order"].items():
         for name in order if section != "hidden" else ():
-            kind, options = (*schema["input"][section][name], {})[:2]
+            kind, *options = schema["input"][section][name]
             if isinstance(kind, list) or kind in WIDGET_TYPES:
-                names += [name, None] if options.get("control_after_generate") else [name]
+                names += [name, None] if options and options[0].get("control_after_generate") else [name]
     return names
 
 

@@ -62,9 +62,20 @@ def test_out_of_memory_retries_smaller_and_gives_the_same_picture(when):
     assert (ours - expected).norm() < 0.01 * (expected - draw(narrow_sd15(), noise=BATCH)).norm()
 
 
-def test_out_of_memory_at_the_smallest_says_what_to_lower():
-    with pytest.raises(RuntimeError, match="lower the picture size"):
-        draw(guided(during_gradient_passes(run_out_of_memory))[0], noise=BATCH)
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError(), "lower the picture size"),
+        (RuntimeError("MPS backend out of memory"), "lower the picture size"),
+        (RuntimeError("another fault"), "another fault"),
+    ],
+)
+def test_out_of_memory_at_the_smallest_says_what_to_lower(error, message):
+    def fail(_):
+        raise error
+
+    with pytest.raises(RuntimeError, match=message):
+        draw(guided(during_gradient_passes(fail))[0], noise=BATCH)
 
 
 @pytest.mark.parametrize("mode", ["paper", "fast"])

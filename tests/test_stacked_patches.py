@@ -161,3 +161,16 @@ def test_a_cache_that_skips_the_model_is_refused():
     model.set_model_unet_function_wrapper(lambda _apply_model, call: call["input"])
     with pytest.raises(RuntimeError, match="Bypass the cache"):
         draw(guided(model)[0])
+
+
+def test_a_node_that_keeps_putting_its_attention_back_does_not_reach_the_gradient_pass():
+    def insist(apply_model, call):
+        call["c"]["transformer_options"]["optimized_attention_override"] = without_gradient
+        return apply_model(call["input"], call["timestep"], **call["c"])
+
+    def without_gradient(backend, *args, **kwargs):
+        return backend(*args, **kwargs).detach()
+
+    model = narrow_sd15().clone()
+    model.set_model_unet_function_wrapper(insist)
+    assert explore(model, prompt(), NOISE, Landscape.finite_difference_error) < 0.01

@@ -2,11 +2,11 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
-import comfy.cli_args
 import comfy.samplers
 import comfy.utils
 import torch
@@ -14,15 +14,9 @@ from torch import Tensor, nn
 
 from ...conform_core.settings import Mode
 from .families import Family
-from .layers import swapped
+from .plain_running import checkpoint_kernels, pass_options, running_plainly
 from .probe import LastLayerRead, Probe
 from .recording import Recorder
-
-# These would skip layers, compile the probe's hooks, or run the pass in threads that do not record.
-UNWANTED_OPTIONS = {"multigpu_clones", "context_handler"}
-UNWANTED_WRAPPERS = {"easycache", "lazycache", "torch.compile"}
-# Flux KV Cache fills up in the first pass that it sees, and ours stops halfway.
-UNWANTED_PATCHES = ("KV_Attn_Input", "FluxKVCache.")
 
 
 class Thrift(IntEnum):
@@ -36,36 +30,6 @@ class Thrift(IntEnum):
 def input_scale(model: Any, sigma: Tensor) -> Tensor:
     """What the model multiplies the sampler's latent by to bring it to unit variance."""
     return model.model_sampling.calculate_input(sigma[:1], sigma.new_ones(()))
-
-
-def pass_options(model_options: dict[str, Any], probe: Probe) -> dict[str, Any]:
-    options = {name: value for name, value in model_options.items() if name not in UNWANTED_OPTIONS}
-    inner = options.get("transformer_options", {})
-    wrappers = {
-        kind: {key: functions for key, functions in by_key.items() if key not in UNWANTED_WRAPPERS}
-        for kind, by_key in inner.get("wrappers", {}).items()
-    }
-    patches = {kind: list(filter(is_wanted, listed)) for kind, listed in inner.get("patches", {}).items()}
-    changes = {"wrappers": wrappers, "patches": patches, "optimized_attention_override": probe.attention}
-    return options | {"transformer_options": inner | changes}
-
-
-def is_wanted(patch: Any) -> bool:
-    return not getattr(patch, "__qualname__", type(patch).__qualname__).startswith(UNWANTED_PATCHES)
-
-
-@contextmanager
-def without_planning_ahead(network: nn.Module) -> Iterator[None]:
-    """Weights fetched for blocks that never run would stay pinned, and a recorded allocation plan reuses memory."""
-
-    def on_network(_network: nn.Module, _args: Any, kwargs: dict[str, Any]) -> None:
-        kwargs["transformer_options"]["prefetch_dynamic_vbars"] = False
-
-    with (
-        swapped([(comfy.cli_args.args, "disable_comfy_compiler", True)]),
-        network.register_forward_pre_hook(on_network, with_kwargs=True),
-    ):
-        yield
 
 
 def control_networks(entry: dict[str, Any]) -> Iterator[nn.Module]:
@@ -101,7 +65,8 @@ class GradientPass:
         self.model, self.entry = model, entry
         networks = [model.diffusion_model, *control_networks(entry)]
         self.probe = Probe(family.taps_for(networks[0], mode), positions, entry["cross_attn"].shape[1], device)
-        self.recorder = Recorder(networks, self.probe.listening)
+        self.listening = partial(running_plainly, networks[0], self.probe, checkpoint_kernels(networks))
+        self.recorder = Recorder(networks, self.listening)
         self.blocks = [block for network in networks for block in family.blocks(network)]
         self.thrift = Thrift.KEEP_ACTIVATIONS
         self.control_is_ready = entry.get("control") is None
@@ -130,7 +95,7 @@ class GradientPass:
 
     def look(self, latent: Tensor, sigma: Tensor, options: dict[str, Any]) -> Tensor:
         with torch.inference_mode():
-            return self.run(self.probe.listening(), latent.detach(), sigma, options, self.entry)
+            return self.run(self.listening(), latent.detach(), sigma, options, self.entry)
 
     def record(self, latent: Tensor, sigma: Tensor, options: dict[str, Any], entry: dict[str, Any]) -> Tensor:
         recording = self.recorder.recording(self.blocks if self.thrift else ())
@@ -150,7 +115,7 @@ class GradientPass:
         if entry.get("hooks") is not None or self.model.current_patcher.current_hooks is not None:
             with torch.inference_mode():  # hooks rewrite the weights, which is not for autograd to see
                 self.model.current_patcher.apply_hooks(hooks=entry.get("hooks"))
-        with without_planning_ahead(self.model.diffusion_model), context:
+        with context:
             with suppress(LastLayerRead):
                 x = latent / input_scale(self.model, sigma)
                 comfy.samplers.calc_cond_batch(self.model, [[entry]], x, sigma, options)

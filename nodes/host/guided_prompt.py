@@ -27,6 +27,12 @@ def region_of(entry: dict[str, Any], noise: Tensor, denoise_mask: Tensor | None)
     return mask if denoise_mask is None else mask * denoise_mask
 
 
+def is_out_of_memory(error: RuntimeError) -> bool:
+    # The host's test also clears a pending CUDA error, but 0.16.3 lacks it. Apple GPUs only say so in words.
+    host_says = getattr(comfy.model_management, "is_oom", lambda error: isinstance(error, torch.OutOfMemoryError))
+    return host_says(error) or "out of memory" in str(error)
+
+
 class GuidedPrompt:
     def __init__(
         self,
@@ -66,9 +72,10 @@ class GuidedPrompt:
         while True:
             try:
                 return self.guide.update(latent, read_maps, step, self.region)
-            except torch.OutOfMemoryError:
-                pass  # leaving the handler releases the failed pass's tensors
-            comfy.model_management.soft_empty_cache()
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    raise
+            comfy.model_management.soft_empty_cache()  # after the handler, which holds the failed pass's tensors
             if not self.gradient_pass.economise(len(latent)):
                 raise torch.OutOfMemoryError(
                     "CONFORM ran out of memory, even when recomputing every block. Use fast mode, "
