@@ -81,17 +81,18 @@ def extent(results: Results, measure: Measure | None) -> str:
     return f"{prompts}, {counted(results.seeds, 'seed')} each"
 
 
-def main_table(summary: Summary) -> Table:
+def main_table(summary: Summary, *, other_means: bool = True) -> Table:
     results, headline = summary.results, summary.headline
     if headline is None:
         costs = {arm: cost_cells(results, arm) for arm in results.arms}
         return tabulate(f"Cost: {extent(results, None)}", costs, "No judge scored these pictures.")
     measures = measured(results)
+    others = measures[1:] if other_means else []
     rows = {
         arm: {"Mean": mean_cell(results, arm, headline)}
         | gain_cells(summary.gains.get(arm), headline)
         | cost_cells(results, arm)
-        | {label(measure): mean_cell(results, arm, measure) for measure in measures[1:]}
+        | {label(measure): mean_cell(results, arm, measure) for measure in others}
         for arm in results.arms
     }
     notes = [
@@ -102,9 +103,16 @@ def main_table(summary: Summary) -> Table:
         notes.append(f"An interval or a p needs at least {FEWEST_PROMPTS} prompts.")
     if unused := [measure.name for measure in results.measures if measure not in measures]:
         notes.append(f"No prompt has a value for {wording.listed(unused)}.")
-    if any(measure.weak for measure in measures):
+    if any(measure.weak for measure in (headline, *others)):
         notes.append(WEAK)
     return tabulate(f"Score on {label(headline)}: {extent(results, headline)}", rows, " ".join(notes))
+
+
+def means_table(results: Results) -> Table | None:
+    if len(measures := measured(results)) < 2:
+        return None
+    rows = {arm: {label(measure): mean_cell(results, arm, measure) for measure in measures} for arm in results.arms}
+    return tabulate("Means on every measure", rows, WEAK if any(measure.weak for measure in measures) else "")
 
 
 def measure_table(results: Results, measure: Measure) -> Table:
