@@ -4,9 +4,9 @@ import time
 from typing import Any, NamedTuple
 from unittest.mock import patch
 
-import diffusers
 import torch
 
+from harness.diffusers_rival import attend_and_excite_pipeline
 from harness.random_models import fill, seeded, tiled
 
 
@@ -22,19 +22,9 @@ class PassTimes(NamedTuple):
 
 class Rival:
     def __init__(self, device: torch.device, dtype: torch.dtype) -> None:
-        library: Any = diffusers
-        library.logging.set_verbosity_error()
-        unet = library.UNet2DConditionModel(sample_size=64, cross_attention_dim=768)  # the defaults are SD1.5's
-        fill(unet, tiled)
-        vae = library.AutoencoderKL(  # never run; it only sets the latent's size
-            block_out_channels=[32] * 4,
-            down_block_types=["DownEncoderBlock2D"] * 4,
-            up_block_types=["UpDecoderBlock2D"] * 4,
-        )
-        self.pipeline = library.StableDiffusionAttendAndExcitePipeline(
-            vae, None, None, unet, library.DDIMScheduler(), None, None, requires_safety_checker=False
-        ).to(device, dtype)
-        self.pipeline.set_progress_bar_config(disable=True)
+        self.pipeline = attend_and_excite_pipeline()
+        fill(self.pipeline.unet, tiled)
+        self.pipeline.to(device, dtype)
         self.text = seeded("positive", (1, 77, 768)).to(device, dtype)
 
     def time_one_step(self) -> PassTimes:

@@ -21,6 +21,7 @@ class Step:
     index: int
     updates: int
     size: float
+    time: float = 0  # on the paper's clock
 
 
 def paper_clock(progress: float) -> float:
@@ -60,10 +61,16 @@ def plan(
     ]
 
     if settings.mode == "paper":
-        refined = steps_holding(settings.refine_at, progress)
-        rate = settings.strength * calibration.paper_rate
+        # A step that holds a refinement point takes that point's time, though it starts a little before.
+        refined = {i: point for point in sorted(settings.refine_at) for i in steps_holding([point], progress)}
+        rate = settings.strength * calibration.objective_rates.get(settings.objective, calibration.paper_rate)
         return [
-            Step(i, 1 + settings.refinements * (i in refined), rate * math.sqrt(1 - max(clock[i], 0) / 1.96))
+            Step(
+                i,
+                updates=1 + settings.refinements * (i in refined),
+                size=rate * math.sqrt(1 - max(clock[i], 0) / 1.96),
+                time=refined.get(i, clock[i]),
+            )
             for i in window
         ]
 
@@ -73,4 +80,4 @@ def plan(
     count = fast_update_count(round(whole_run), passes_per_step, calibration.fast_cost)
     size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
     held = Counter(steps_holding((settings.window * n / count for n in range(count)), progress))
-    return [Step(i, held[i], size) for i in window if held[i]]
+    return [Step(i, held[i], size, clock[i]) for i in window if held[i]]

@@ -3,10 +3,12 @@
 import math
 import re
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 Mode = Literal["paper", "fast"]
+Objective = Literal["conform", "attend_and_excite", "divide_and_bind", "a_star"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Settings:
     refinements: int = 20
     smoothing: bool = True
     previous_maps: bool = True
+    objective: Objective = "conform"
+    presence: float = 0.0  # the weight of Attend-and-Excite's loss, added to the objective
 
     def __post_init__(self) -> None:
         for name, valid, expected in (
@@ -30,9 +34,16 @@ class Settings:
             ("window", 0 < self.window <= 1, "above 0 and at most 1"),
             ("refine_at", all(0 <= point <= 1 for point in self.refine_at), "numbers from 0 to 1"),
             ("refinements", self.refinements >= 0, "0 or more"),
+            ("objective", self.objective in get_args(Objective), f"one of {', '.join(get_args(Objective))}"),
+            ("presence", 0 <= self.presence < math.inf, "0 or more"),
         ):
             if not valid:
                 raise ValueError(f"CONFORM: {name} is {getattr(self, name)!r}. Set it to {expected}.")
+
+    @property
+    def takes_shares(self) -> bool:
+        """Whether the loss has a softmax over tokens, and so a use for the maps of ungrouped ones."""
+        return self.presence > 0 or self.objective in ("attend_and_excite", "divide_and_bind")
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,8 @@ class Calibration:
     fast_reach: float = 0.054  # RMS of all fast updates together; JEDI's 18 steps of 0.003
     fast_limit: float = 0.02  # RMS of one fast update at most; RTD's single step
     fast_cost: float = 1.5  # time of one fast gradient, in plain forward passes; SD1.5's
+    sharpness: float = 100.0  # multiplies the maps before the softmax over tokens; Attend-and-Excite's, for SD1.x
+    objective_rates: Mapping[Objective, float] = field(default_factory=dict, hash=False)  # where not `paper_rate`
 
 
 def parse_points(text: str) -> tuple[float, ...]:

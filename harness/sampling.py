@@ -54,7 +54,7 @@ def sample(
     )
 
 
-def first_update(model: Any, positive: Any, noise: Tensor) -> Tensor:
+def first_update(model: Any, positive: Any, noise: Tensor, **knobs: Any) -> Tensor:
     """What fast mode adds to the first model input: the gradient's direction, as a user's run takes it."""
     inputs = []
 
@@ -62,7 +62,7 @@ def first_update(model: Any, positive: Any, noise: Tensor) -> Tensor:
         inputs.append(args["input"])
         return args["denoised"]
 
-    for arm in (model.clone(), guided(model, "fast")[0]):
+    for arm in (model.clone(), guided(model, "fast", **knobs)[0]):
         arm.set_model_sampler_post_cfg_function(note_input)
         sample(arm, positive, positive, noise, steps=1, cfg=1, scheduler="simple")
     return inputs[1] - inputs[0]

@@ -1,10 +1,10 @@
 """CONFORM Guidance."""
 
-from typing import Any
+from typing import Any, get_args
 
 from comfy_api.latest import io
 
-from ..conform_core.settings import Settings, parse_points
+from ..conform_core.settings import Objective, Settings, parse_points
 from .host.announce import announcer
 from .host.report import Report
 from .host.sampler_wrapper import with_guidance
@@ -40,7 +40,7 @@ def advanced_inputs() -> list[io.Input]:
             min=0.01,
             max=10.0,
             step=0.01,
-            tooltip="Lower values concentrate on the words that overlap most.",
+            tooltip="For the conform objective: lower values concentrate on the words that overlap most.",
             **advanced,
         ),
         io.Float.Input(
@@ -76,6 +76,23 @@ def advanced_inputs() -> list[io.Input]:
             "previous_maps",
             default=paper.previous_maps,
             tooltip="Paper mode: keep each subject where it was on the step before.",
+            **advanced,
+        ),
+        io.Combo.Input(
+            "objective",
+            options=list(get_args(Objective)),
+            default=paper.objective,
+            tooltip="What the nudges aim for. conform keeps each subject with its colours. attend_and_excite makes "
+            "the weakest subject show. divide_and_bind lets it show in several places. a_star keeps subjects apart.",
+            **advanced,
+        ),
+        io.Float.Input(
+            "presence",
+            default=paper.presence,
+            min=0.0,
+            max=10.0,
+            step=0.05,
+            tooltip="Adds a pull towards the subject that shows least. Try 1 if subjects still go missing.",
             **advanced,
         ),
     ]

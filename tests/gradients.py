@@ -3,7 +3,6 @@
 import torch
 from comfy.patcher_extension import WrappersMP
 from comfyui_conform.conform_core.guide import Guide
-from comfyui_conform.conform_core.maps import blur
 from comfyui_conform.conform_core.settings import Settings
 from comfyui_conform.nodes.host.conditioning import GROUPS_KEY
 from comfyui_conform.nodes.host.families import family_of
@@ -30,7 +29,7 @@ class Landscape:
 
     def loss(self, latent):
         # In fp64, so that the differences are not lost in rounding.
-        return self.guide.loss(blur(self.maps(latent).double())).sum()
+        return self.guide.score(self.maps(latent).double()).loss.sum()
 
     def gradient(self, latent):
         with torch.inference_mode(False), torch.enable_grad():

@@ -61,7 +61,7 @@ def test_maps_are_the_stock_attention_from_each_pixel_to_the_chosen_words(case):
     """A word's keys and a pixel's query are found by changing them, with no help from the code under test."""
     model, positive, latent = case.model(), case.prompt(), case.noise()[:1]
     patch, (rows, columns) = DESIGNS[case.design].patch, DESIGNS[case.design].small_grid
-    maps = explore(model, positive, latent, lambda at, x: group_means(at.maps(x), at.guide.labels, 2))
+    maps = explore(model, positive, latent, lambda at, x: group_means(at.maps(x), at.guide.score.labels, 2))
     assert maps.shape == (1, 2, rows, columns)
 
     stock, muted = (stock_attention(model, positive, latent, muted) for muted in (False, True))

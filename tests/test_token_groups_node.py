@@ -9,7 +9,7 @@ from text_encoders import FAMILIES, small_clip
 import nodes
 
 TEXT = "a red cat and a blue dog"
-RECORD = PromptGroups((TokenGroup("red cat", ((2,), (3,))), TokenGroup("blue dog", ((6,), (7,)))))
+RECORD = PromptGroups((TokenGroup("red cat", ((2,), (3,)), (1,)), TokenGroup("blue dog", ((6,), (7,)), (1,))))
 AWKWARD = [
     "",
     "(a (red:1.3) cat:1.2), pokemon \\(creature\\), ((blue dog)), (unclosed",

@@ -17,7 +17,7 @@ export function drawMap(encoded, width, group, label) {
 }
 
 export function drawLosses({ curves }) {
-  const title = "How much the groups overlap, update by update. Lower is further apart.";
+  const title = "The loss, update by update. Lower is nearer to the objective.";
   const drawn = Object.entries(curves).map(([name, losses]) => drawCurve(name, losses));
   return element("div", { className: "conform-losses", title }, ...drawn.filter(Boolean));
 }

@@ -6,7 +6,7 @@ from typing import Any
 
 import comfy.sd
 
-from ...conform_core.groups import GroupsError, ResolvedGroups, Word
+from ...conform_core.groups import GroupsError, ResolvedGroups, Word, find_nouns
 from .conditioning import GROUPS_KEY, PromptGroups, TokenGroup
 from .tokens import locate_words, token_count
 
@@ -37,8 +37,8 @@ def attach_groups(clip: comfy.sd.CLIP, text: str, resolved: ResolvedGroups, give
             )
 
     groups = tuple(
-        TokenGroup(" ".join(word.text for word in group), tuple(positions[word] for word in group))
-        for group in resolved.groups
+        TokenGroup(" ".join(word.text for word in group), tuple(positions[word] for word in group), nouns)
+        for group, nouns in zip(resolved.groups, find_nouns(text, resolved.groups), strict=True)
     )
     record = PromptGroups(groups, resolved.note)
     return [[tensor, {**options, GROUPS_KEY: record}] for tensor, options in conditioning]

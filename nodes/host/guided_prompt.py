@@ -45,9 +45,12 @@ class GuidedPrompt:
     ) -> None:
         groups = entry[GROUPS_KEY].groups
         positions = [position for group in groups for position in group.positions]
+        if settings.takes_shares:
+            positions += sorted(set(family.competitors(entry["cross_attn"].shape[1])) - set(positions))
+        sizes, is_noun = [len(g.positions) for g in groups], [noun for g in groups for noun in g.is_noun]
         self.entry = entry
         self.region = region_of(entry, noise, denoise_mask)
-        self.guide = Guide([len(group.positions) for group in groups], settings, noise.device)
+        self.guide = Guide(sizes, settings, noise.device, is_noun, family.calibration.sharpness)
         self.gradient_pass = GradientPass(model, family, settings.mode, entry, positions, noise.device)
         self.gradient_pass.thrift = starting_thrift(model, family, settings.mode, entry, noise)
         self.trace = Trace([group.label for group in groups])

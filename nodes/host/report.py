@@ -34,6 +34,7 @@ class Report:
     seconds: float = 0
     reason: str = ""  # why nothing was guided, if it comes to that
     finished: bool = False
+    objective: str = "conform"
 
     @property
     def updates(self) -> int:
@@ -44,7 +45,8 @@ class Report:
             return f"Not guided: {self.reason}"
         groups = " / ".join(label for trace in self.traces if trace.losses for label in trace.labels)
         plural = "s" * (self.updates != 1)
-        text = f"Guided {groups}: {self.mode} mode, {self.updates} update{plural}, {self.seconds:.1f} s."
+        rival = "" if self.objective == "conform" else f"{self.objective}, "
+        text = f"Guided {groups}: {rival}{self.mode} mode, {self.updates} update{plural}, {self.seconds:.1f} s."
         if skipped := sum(bool(pictures.any()) for trace in self.traces for pictures in trace.skipped):
             text += f" Skipped {skipped} whose gradient was not finite; try the model in bf16 or fp32."
         return text

@@ -77,7 +77,8 @@ class Run:
         self.pending = deque(steps if self.prompts else ())
         self.shift, self.shape = Shift(self.model.model_sampling), noise.shape
         traces = [prompt.trace for prompt in self.prompts]
-        self.report = Report(settings.mode, len(sigmas) - 1, traces, reason=why_unguided(entries, self.prompts, steps))
+        reason = why_unguided(entries, self.prompts, steps)
+        self.report = Report(settings.mode, len(sigmas) - 1, traces, reason=reason, objective=settings.objective)
 
     def is_due(self, step: Step, sigma: float) -> bool:
         # Samplers recompute noise levels, so allow a hundredth of the step before.

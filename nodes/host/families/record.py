@@ -30,6 +30,8 @@ class Family:
     auto: Mode = "fast"
     calibration: Calibration = field(default_factory=Calibration)
     fast_allowance: float = math.inf  # numbers that fast mode may keep per picture before it recomputes
+    # From the prompt's length, the tokens beside the grouped ones that the softmax over tokens takes in.
+    competitors: Callable[[int], Sequence[int]] = lambda _tokens: ()
 
     def taps_for(self, network: nn.Module, mode: Mode) -> Sequence[Tap]:
         count = self.fast_layers(network) if callable(self.fast_layers) else self.fast_layers

@@ -16,6 +16,7 @@ from ..probe import Probe, Tap
 from .record import Family, Load
 
 TRANSFORMER_GROWTH = 28  # what a block keeps for the backward pass, in multiples of its input
+CLIP_CHUNK = 77
 
 
 @dataclass(eq=False)
@@ -76,13 +77,18 @@ def unet_loads(network: nn.Module, cells: int, _text_tokens: int) -> list[Load]:
     return loads
 
 
+def clip_chunk_insides(tokens: int) -> list[int]:
+    """All but each chunk's first and last token, as Attend-and-Excite has it. The first draws most attention."""
+    return [position for position in range(tokens) if 0 < position % CLIP_CHUNK < CLIP_CHUNK - 1]
+
+
 def unet(name: str, configs: tuple[str, ...], depth: int = 2, **choices: Any) -> Family:
     # Fast mode reads all the layers too: on the demo model, those on the way up carry nearly all of the gain.
     return Family(name, configs, partial(unet_taps, depth=depth), None, unet_blocks, unet_loads, **choices)
 
 
 UNETS = (
-    unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper"),
+    unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper", competitors=clip_chunk_insides),
     unet("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), auto="paper"),
     unet(
         "SDXL",
