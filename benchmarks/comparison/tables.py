@@ -45,7 +45,7 @@ class Table:
 
 def tabulate(title: str, rows: dict[str, Row], note: str = "") -> Table:
     """The longest row gives the columns, and the others are blank where they lack one."""
-    columns = list(max(rows.values(), key=len))
+    columns = max((list(row) for row in rows.values()), key=len)
     cells = {arm: [row.get(column, Cell("")) for column in columns] for arm, row in rows.items()}
     return Table(title, columns, cells, note)
 

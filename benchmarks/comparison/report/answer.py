@@ -77,6 +77,8 @@ def remarks(summary: Summary, featured: list[str]) -> list[str]:
     lines = [f"Judged by “{wording.label(measure)}” on {counted(prompts, 'prompt')}. {measure.meaning}"]
     if prompts < FEWEST_PROMPTS:
         return [*lines, f"Run at least {FEWEST_PROMPTS} prompts, and preferably dozens."]
+    if any(reroll.gain for arm, reroll in summary.rerolls.items() if arm in featured):
+        lines.append("Re-rolling is shown at its best: it always keeps the picture that the judge scores best.")
     others = by_verdict({arm: gain for arm, gain in summary.gains.items() if arm not in featured})
     groups = " ".join(f"{GROUPS[verdict]} {PLAIN}: {listed(arms)}." for verdict, arms in others.items())
     return [*lines, f"The other arms. {groups}"] if others else lines

@@ -4,9 +4,9 @@ import io
 import math
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import matplotlib
-import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,7 +15,7 @@ from ..records import PLAIN, Measure
 from ..rerolling import best_of
 from ..statistics import Summary, mean, median, merits
 
-STYLE = {
+STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "report",
     "text.parse_math": False,
@@ -67,7 +67,7 @@ def gain_by_arm(summary: Summary, measure: Measure) -> Figure:
 
 def draw_rerolling(axes: Axes, summary: Summary, measure: Measure, longest: float) -> None:
     plain = merits(summary.results, PLAIN, measure)
-    draws = np.arange(1, min(math.ceil(longest), summary.results.seeds) + 1)
+    draws = range(1, min(math.ceil(longest), summary.results.seeds) + 1)
     if len(draws) > 1:
         gains = [scale(measure) * mean(best_of(plain, count) - plain) for count in draws]
         axes.plot(draws, gains, "--", color=GREY, label="re-rolling, at best")
