@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from unittest.mock import patch
 
 import numpy as np
-from comfyui_conform.conform_core.guide import Guide
+from comfyui_conform.conform_core.scoring import Scorer
 from comfyui_conform.demo.judge import PALETTE, judge
 from comfyui_conform.demo.scenes import COLOURS, SHAPES, Thing
 from comfyui_conform.demo.toy_flux import load_toy_flux
@@ -44,12 +44,12 @@ def main() -> None:
     options = parser.parse_args()
     study = Study(options.weights, options.split, options.prompts, options.seeds, load_toy_flux, scheduler="simple")
 
-    loss = Guide.loss
+    loss = Scorer.contrast
     results = {"plain": study.verdicts(PLAIN, STEPS, "euler")}
     for strength in options.strengths:
         arm = Arm("fast", strength)
         results[f"strength {strength:g}"] = study.verdicts(arm, STEPS, "euler")
-        with patch.object(Guide, "loss", lambda *args: -loss(*args)):
+        with patch.object(Scorer, "contrast", lambda *args: -loss(*args)):
             results[f"strength {strength:g}, sign reversed"] = study.verdicts(arm, STEPS, "euler")
     print(table({name: np.array(verdicts)[..., :-1] for name, verdicts in results.items()}))
     colours = {name: np.array(verdicts)[..., -1] for name, verdicts in results.items()}

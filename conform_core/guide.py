@@ -58,12 +58,7 @@ class Guide:
         self.settings, self.groups = settings, len(group_sizes)
         self.score = Scorer(group_sizes, is_noun, settings, sharpness, device)
         is_published_conform = (settings.mode, settings.objective, settings.presence) == ("paper", "conform", 0)
-        self.needs_previous = is_published_conform and not self.score.has_pairs
-        if self.needs_previous and not settings.previous_maps:
-            raise ValueError(
-                "CONFORM: every group is a single token, so paper mode has only the previous step's maps to "
-                "pair it with. Switch previous_maps on, or use fast mode."
-            )
+        self.needs_previous = is_published_conform and settings.previous_maps and not self.score.has_pairs
         # Fast mode's updates lie steps apart, and maps that old would hold the subjects where they overlapped.
         self.keeps_previous = settings.mode == "paper" and settings.previous_maps
         self.step: Step | None = None

@@ -86,6 +86,8 @@ def enter(*extra_requirements: str, load_host: bool = True) -> None:
     if "CONFORM_ENVIRONMENT" not in os.environ:
         os.environ.update(COMFYUI_PATH=str(set_up()), CONFORM_ENVIRONMENT="1")
         if Path(sys.prefix) != VENV:
+            if os.name != "nt":  # as the same process, so that a kill reaches it
+                os.execv(PYTHON, [str(PYTHON), *sys.argv])
             try:
                 sys.exit(subprocess.run([PYTHON, *sys.argv]).returncode)
             except KeyboardInterrupt:

@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import json
 import os
 import shutil
 import socket
@@ -28,6 +29,12 @@ class JobFailed(RuntimeError):
     pass
 
 
+def refusal(response: requests.Response) -> str:
+    """Why the server would not queue a prompt."""
+    errors = [error for node in response.json()["node_errors"].values() for error in node["errors"]]
+    return "; ".join(f"{error['message']}: {error['details']}" for error in errors) or response.text
+
+
 class Client:
     def __init__(self, url: str) -> None:
         self.url = url
@@ -50,8 +57,7 @@ class Client:
         async with aiohttp.ClientSession() as session, session.ws_connect(f"{self.url}/ws?clientId={client_id}") as ws:
             response = self.post("prompt", {"prompt": prompt, "client_id": client_id})
             if not response.ok:
-                errors = [e for node in response.json()["node_errors"].values() for e in node["errors"]]
-                raise JobFailed("; ".join(f"{e['message']}: {e['details']}" for e in errors) or response.text)
+                raise JobFailed(refusal(response))
             job, failure = response.json()["prompt_id"], None
             async for message in ws:
                 if message.type is aiohttp.WSMsgType.BINARY:
@@ -106,6 +112,15 @@ def running_server(base: Path, *flags: str | Path, install_pack: bool = True) ->
     finally:
         process.kill()
         process.wait()
+
+
+def checkpoint_flags(base: Path, checkpoint: Path) -> list[str]:
+    """Shows a server the folder that holds `checkpoint`."""
+    paths = base / "paths.yaml"
+    paths.write_text(
+        json.dumps({"user": {"checkpoints": str(checkpoint.absolute().parent)}}, ensure_ascii=False), "utf-8"
+    )
+    return ["--extra-model-paths-config", str(paths)]
 
 
 def answers(client: Client) -> bool:

@@ -20,7 +20,6 @@ if options.seeds is not None and options.seeds < 1:
     parser.error("--seeds must be 1 or more")
 enter(load_host=False)
 
-import json
 import tempfile
 from typing import Any
 
@@ -28,7 +27,7 @@ from PIL import Image
 from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
-from harness.server import Client, JobFailed, Prompt, running_server
+from harness.server import Client, JobFailed, Prompt, checkpoint_flags, running_server
 from harness.sheet import contact_sheet
 from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
 
@@ -59,13 +58,10 @@ def draw_pair(client: Client, prompt: Prompt, seed: int, bar: Any) -> tuple[Imag
 
 
 def main(base: Path) -> None:
-    checkpoint, flags = options.checkpoint, []
+    checkpoint = options.checkpoint
     example = example_for(checkpoint)
     options.out.mkdir(parents=True, exist_ok=True)
-    if checkpoint:
-        paths = base / "paths.yaml"
-        paths.write_text(json.dumps({"user": {"checkpoints": str(checkpoint.absolute().parent)}}))
-        flags = ["--extra-model-paths-config", str(paths)]
+    flags = checkpoint_flags(base, checkpoint) if checkpoint else []
     print("Starting ComfyUI.", flush=True)
     with running_server(base, *flags) as server:
         prompt = load_prompt(example, server)

@@ -65,8 +65,12 @@ def test_a_fast_update_has_its_size_inside_the_region_and_none_outside(seed, siz
     assert not change[..., 2:].any()
 
 
-def test_settings_under_which_nothing_could_be_guided_are_refused():
-    with pytest.raises(ValueError, match="Switch previous_maps on"):
-        Guide([1, 1], Settings("paper", previous_maps=False))
+def test_one_token_groups_are_pushed_apart_without_previous_maps():
+    guide, step = Guide([1, 1], Settings("paper", previous_maps=False)), Step(0, 2, 1)
+    first = guide.update(random(0, 1, 2, 4, 5), read_maps, step)
+    assert guide.update(first.latent, read_maps, step).loss < first.loss
+
+
+def test_a_single_group_is_refused():
     with pytest.raises(ValueError, match="two or more groups"):
         Guide([3], Settings())
