@@ -2,6 +2,8 @@
 
 import re
 
+from conform_core.groups.words import without_markup
+
 COLOURS = ("black", "blue", "brown", "gray", "green", "orange", "pink", "purple", "red", "white", "yellow")
 NUMBERS = (
     *("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve"),
@@ -59,6 +61,11 @@ def basic_colour(attributes: tuple[str, ...]) -> str | None:
     """The one of `COLOURS` among the attributes, unless there are several."""
     named = {attribute.replace("grey", "gray") for attribute in attributes}.intersection(COLOURS)
     return named.pop() if len(named) == 1 else None
+
+
+def plain_words(prompt: str) -> str:
+    """Without ComfyUI's weights and other markup, which a judge's model would read as text."""
+    return " ".join(re.sub(r"\\?[()]", " ", without_markup(prompt)).split())
 
 
 def _plural_word(word: str) -> str:

@@ -14,6 +14,7 @@ from .english import NUMBERS, number, plural, singular
 from .records import ComparisonError, Subject
 
 _DETERMINER = "|".join(("an?", "the", "some", "many", "(?:a )?few", "[0-9]+", *NUMBERS))
+_CLOSING = re.compile(r"(?:(?::[0-9.]+)?\))+")
 
 
 def derive_subjects(text: str) -> tuple[Subject, ...]:
@@ -67,11 +68,19 @@ def _subject(prompt: Prompt, own: list[Phrase], phrases: list[Phrase]) -> Subjec
     determiners = _determiners(head)
     start = prompt.span((determiners + head.terms)[0].words).start
     return Subject(
-        phrase=prompt.text[start : _extent(prompt, last).stop],
+        phrase=_with_whole_brackets(prompt.text, start, _extent(prompt, last).stop),
         noun=singular(noun),
         attributes=tuple(dict.fromkeys(spelling([term]) for term in attributes)),
         count=_count(determiners),
     )
+
+
+def _with_whole_brackets(text: str, start: int, end: int) -> str:
+    """Takes in the other half of a weight such as "a (red cat:1.2)", since the phrase is also encoded alone."""
+    unclosed = text.count("(", start, end) - text.count(")", start, end)
+    if unclosed > 0 and (closing := _CLOSING.match(text, end)):
+        return text[start : closing.end()]
+    return text[len(text[:start].rstrip("(")) if unclosed < 0 else start : end]
 
 
 def _determiners(phrase: Phrase) -> list[Term]:

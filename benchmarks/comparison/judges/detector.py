@@ -1,0 +1,95 @@
+"""Presence, counts and colours from an object detector, in the manner of GenEval."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from PIL.Image import Image
+
+from ..english import basic_colour
+from ..records import Case, Measure
+from .answers import BLIP_VQA, ask, colour_question
+from .coco import coco_class
+from .pretrained import load
+
+DETR = "facebook/detr-resnet-50"
+# Counting asks for more confidence, since a doubtful box is often a second one around the same thing.
+PRESENT, COUNTED = 0.7, 0.9
+SMALLEST_CROP = 4  # below this, the image processor takes a side for the colour channels
+
+
+class Detection(NamedTuple):
+    label: str
+    confidence: float
+    crop: Image
+
+
+class Wanted(NamedTuple):
+    label: str
+    colour: str | None
+    exactly: int | None
+
+
+class DetectorJudge:
+    name = "detector"
+    measures: tuple[Measure, ...] = (
+        Measure("all detected", "The detector finds every subject that it has a class for.", binary=True),
+        Measure("counts right", "The detector finds exactly the numbers asked for.", binary=True),
+        Measure("colours right", "Each coloured subject is detected, and its box is named that colour.", binary=True),
+    )
+
+    def __init__(self, model: str = DETR, colour_model: str = BLIP_VQA) -> None:
+        self.model, self.colour_model = model, colour_model
+
+    def score(self, pictures: Sequence[Image], case: Case) -> list[dict[str, float]]:
+        wanted = [
+            Wanted(label, basic_colour(subject.attributes), subject.count)
+            for subject in case.subjects
+            # "No red cars" says nothing of how many cars there are.
+            if (label := coco_class(subject)) and not (subject.count == 0 and subject.attributes)
+        ]
+        if not wanted:
+            return [{} for _ in pictures]
+        return [self._measure(found, wanted) for found in self._detect(pictures)]
+
+    def _detect(self, pictures: Sequence[Image]) -> Iterator[list[Detection]]:
+        detr = load("DetrForObjectDetection", self.model)
+        results = (
+            result
+            for batch in detr.batches(pictures)
+            for result in detr.processor.post_process_object_detection(detr.model(**batch), PRESENT)
+        )
+        for picture, result in zip(pictures, results, strict=True):
+            rows = zip(*(result[key].tolist() for key in ("labels", "scores", "boxes")), strict=True)
+            yield [
+                Detection(detr.model.config.id2label[label], score, _crop(picture, box)) for label, score, box in rows
+            ]
+
+    def _measure(self, found: list[Detection], wanted: list[Wanted]) -> dict[str, float]:
+        scores = {}
+        # "A man and a woman" are two of one class.
+        if present := Counter(each.label for each in wanted if each.exactly != 0):
+            scores["all detected"] = float(present <= Counter(detection.label for detection in found))
+        uncounted = {each.label for each in wanted if each.exactly is None}
+        if exact := {each.label for each in wanted} - uncounted:
+            asked = Counter(each.label for each in wanted if each.label in exact for _ in range(each.exactly or 0))
+            seen = Counter(each.label for each in found if each.label in exact and each.confidence > COUNTED)
+            scores["counts right"] = float(seen == asked)
+        if coloured := Counter(
+            (each.label, each.colour) for each in wanted if each.colour for _ in range(each.exactly or 1)
+        ):
+            scores["colours right"] = float(all(self._has(found, *kind, needed) for kind, needed in coloured.items()))
+        return scores
+
+    def _has(self, found: list[Detection], label: str, colour: str, needed: int) -> bool:
+        question = colour_question(label, colour)
+        crops = [detection.crop for detection in found if detection.label == label]
+        return sum(answers[question].is_right for answers in ask(self.colour_model, crops, [question])) >= needed
+
+
+def _crop(picture: Image, box: list[float]) -> Image:
+    """`box` is in shares of the picture, and may reach past its edges."""
+    left, top, right, bottom = (
+        round(min(max(share, 0), 1) * side) for share, side in zip(box, 2 * picture.size, strict=True)
+    )
+    return picture.crop((left, top, max(right, left + SMALLEST_CROP), max(bottom, top + SMALLEST_CROP)))
