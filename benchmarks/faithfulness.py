@@ -103,7 +103,7 @@ def main() -> None:
         comparison.draw(store, list(dict.fromkeys(options.server)))
         results = comparison.results(store, judges)
         write_report(results, options.out / "report.html")
-    print(markdown(results), f"Wrote {options.out / 'report.html'}", sep="\n\n")
+    print(markdown(results), *results.notes, f"Wrote {options.out / 'report.html'}", sep="\n")
 
 
 if __name__ == "__main__":

@@ -97,6 +97,8 @@ def test_workflows_open_whole_with_their_saved_values(page):
         expect(shown(page, ".conform-word[data-group]").first).to_be_visible()
         sent = api_prompt(page)
         for key, node in load_prompt(path, page.server).items():
+            if node["class_type"] == "ConformGuidance":  # a file from before these inputs must get their defaults
+                node["inputs"] = {"objective": "conform", "presence": 0} | node["inputs"]
             assert {name: sent[key]["inputs"].get(name) for name in node["inputs"]} == node["inputs"], path.name
         assert not [name for node in sent.values() for name in node["inputs"] if name.startswith("conform_")]
 

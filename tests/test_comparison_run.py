@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from safetensors.torch import save_file
 
 from benchmarks.comparison.judges import JUDGES
@@ -19,6 +20,7 @@ from benchmarks.comparison.records import ComparisonError
 from benchmarks.comparison.run import Comparison, choose_cases
 from benchmarks.comparison.store import Store
 from harness.host import ROOT
+from harness.random_checkpoint import write_sd15_checkpoint
 from harness.server import running_server
 
 COMMAND = [sys.executable, ROOT / "benchmarks" / "faithfulness.py"]
@@ -31,7 +33,7 @@ def run(*arguments):
 
 @contextmanager
 def started(*arguments):
-    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process
         finally:
@@ -67,7 +69,7 @@ def test_no_picture_is_lost_or_repeated_when_a_server_and_then_the_command_are_k
             until(lambda: len(finished(doomed, steps)) > 1 and is_drawing(doomed, steps))
             by_doomed = finished(doomed, steps)
             doomed.process.kill()
-            assert command.stdout.readline().startswith(f"Lost {doomed.url}")
+            assert any(f"Lost {doomed.url}" in line for line in command.stderr)
             until(lambda: is_drawing(server, steps))
     assert len(list(out.rglob("*.png"))) < 36
 
@@ -82,7 +84,7 @@ def test_no_picture_is_lost_or_repeated_when_a_server_and_then_the_command_are_k
     assert "a-star" in (out / "report.html").read_text(encoding="utf-8")
 
     again = run(*arguments)
-    assert again.stdout == resumed.stdout.partition("left out.\n")[2]
+    assert again.stdout == resumed.stdout
     assert Counter(finished(server, steps)) == by_survivor
 
 
@@ -126,6 +128,21 @@ def test_an_arm_that_did_not_guide_does_not_pass_for_guided(server, tmp_path):
     comparison.cases = [replace(case, groups="\n".join(subject.noun for subject in case.subjects))]
     with closing(Store(tmp_path)) as store, pytest.raises(ComparisonError, match="Not guided"):
         comparison.draw(store, [server.url])
+
+
+def test_a_full_size_checkpoint_goes_from_file_to_judged_report(tmp_path):
+    checkpoint, prompts = tmp_path / "my modèl.safetensors", tmp_path / "mine.txt"
+    write_sd15_checkpoint(checkpoint)
+    prompts.write_bytes(b"a lone tree\r\nA red CAR and a blue bench <b>\r\n")
+    arguments = ["--checkpoint", checkpoint, "--sets", prompts, "--out", tmp_path, "--arms", "fast", "structure"]
+    result = run(*arguments, "--size", 64, "--steps", 2, "--seeds", 1, "--judges", "questions", "detector")
+    checkpoint.unlink()
+    assert result.returncode == 0, result.stderr
+    assert all(name in result.stdout for name in ("right answers", "VQAScore", "all detected"))
+    assert len({Image.open(path).tobytes() for path in tmp_path.rglob("*.png")}) == 3
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "my modèl.safetensors" in page
+    assert "were passed over: 1" in page
 
 
 def stub_checkpoint(path, text_width=768):

@@ -65,8 +65,7 @@ class Drawing:
                 for job in block:
                     self.draw(worker, job)
         except (RequestException, JobLost) as error:
-            self.bar.write(f"Lost {worker.name} ({type(error).__name__}). Its unfinished jobs go to the other servers.")
-            sys.stdout.flush()
+            self.bar.write(f"Lost {worker.name} ({type(error).__name__}). Others take its jobs.", sys.stderr)
             return False
         return True
 

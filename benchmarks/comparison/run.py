@@ -1,5 +1,6 @@
 """A whole comparison: choose the prompts, draw what is missing, measure it."""
 
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -49,7 +50,7 @@ def reachable(urls: Sequence[str], sampling: Sampling) -> list[Worker]:
         try:
             workers.append(Worker(url, sampling))
         except RequestException as error:
-            print(f"{url} does not answer as ComfyUI ({type(error).__name__}), and is left out.", flush=True)
+            print(f"{url} does not answer as ComfyUI ({type(error).__name__}), and is left out.", file=sys.stderr)
     if not workers:
         raise ComparisonError("No server answers. Start ComfyUI there, or leave out --server to have one started.")
     return workers
@@ -74,7 +75,7 @@ class Comparison:
         if STRUCTURE in self.arms:
             self.arms.remove(STRUCTURE)
             self.notes.append(f"The {STRUCTURE} arm is left out. {reason}")
-            print(self.notes[-1], flush=True)
+            print(self.notes[-1], file=sys.stderr)
 
     def blocks(self) -> list[list[Job]]:
         return blocks_of(self.cases, self.seeds, self.arms, self.sampling)
@@ -84,7 +85,7 @@ class Comparison:
             return
         with ExitStack() as servers:
             if not urls:
-                print("Starting ComfyUI.", flush=True)
+                print("Starting ComfyUI.", file=sys.stderr)
             workers = reachable(urls, self.sampling) if urls else [servers.enter_context(own_server(self.sampling))]
             lacking = [worker.name for worker in workers if STRUCTURE_NODE not in worker.node_types]
             if lacking and any(job.arm == STRUCTURE for block in missing for job in block):
