@@ -97,6 +97,15 @@ UNETS = (
     ),
     # Tuned step sizes, and SD1.5's cost, so that it gets as many fast updates as SD1.5 can afford.
     unet(
-        "the demo model", ("ConformDemo",), 1, calibration=Calibration(paper_rate=3, fast_reach=0.35, fast_limit=0.13)
+        "the demo model",
+        ("ConformDemo",),
+        1,
+        calibration=Calibration(
+            paper_rate=3,
+            fast_reach=0.35,
+            fast_limit=0.13,
+            sharpness=3,
+            objective_rates={"attend_and_excite": 5, "divide_and_bind": 10},
+        ),
     ),
 )
