@@ -54,10 +54,10 @@ def users_host() -> Path | None:
     return ROOT.parents[1] if ROOT.parent.name == "custom_nodes" and (ROOT.parents[1] / "comfy").is_dir() else None
 
 
-def install(requirements: list[str]) -> None:
+def install(requirements: list[str], quiet: bool = True) -> None:
     stamp = VENV / ("installed-" + hashlib.sha256("\n".join(requirements).encode()).hexdigest()[:16])
     if requirements and not stamp.exists():
-        pip("install", *requirements)
+        pip("install", *requirements, *["--quiet"] * quiet)
         stamp.touch()
 
 
@@ -77,7 +77,7 @@ def set_up() -> Path:
             borrowed = next(VENV.glob("[Ll]ib/**/site-packages")) / "borrowed.pth"
             borrowed.write_text("\n".join(site.getsitepackages()))
     host = host or unpacked_host(MAIN_HOST)
-    install(host_requirements(host))
+    install(host_requirements(host), quiet=False)
     return host
 
 

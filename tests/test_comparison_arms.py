@@ -83,6 +83,6 @@ def test_structure_is_the_mean_of_one_attention_call_per_value_set(negative_toke
 
 
 def test_a_phrase_is_found_as_whole_words_and_after_the_one_before():
-    text = "panda cat, a cat and a cat"
+    text = "panda cat, a cattle grid, a cat and a cat"
     groups = resolve_groups(text, phrase_groups(text, ["a cat", "a cat"])).groups
-    assert [[word.start for word in group] for group in groups] == [[11, 13], [21, 23]]
+    assert [[word.start for word in group] for group in groups] == [[26, 28], [36, 38]]

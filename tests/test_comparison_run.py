@@ -14,6 +14,7 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+from benchmarks.comparison.arms import ARMS
 from benchmarks.comparison.judges import JUDGES
 from benchmarks.comparison.models import Checkpoint, Sampling
 from benchmarks.comparison.records import ComparisonError
@@ -118,6 +119,12 @@ def test_a_longer_run_draws_only_what_is_new_or_was_deleted(server, tmp_path):
 
 
 def test_an_arm_whose_node_a_server_lacks_is_named_with_the_remedy(server, tmp_path):
+    comparison = Comparison(DEMO, choose_cases(["demo-tune"], 1)[0], 1, [], [])
+    with closing(Store(tmp_path / "all")) as store:
+        comparison.draw(store, [server.url])
+        results = comparison.results(store, [])
+    assert set(ARMS) - set(results.arms) == {"structure"}
+    assert "structure_node.py" in results.notes[0]
     with pytest.raises(ComparisonError, match=r"structure arm cannot run.*structure_node\.py"):
         compare(server, tmp_path, ["structure"])
 
@@ -155,7 +162,7 @@ def test_another_file_of_the_same_name_shares_no_pictures(tmp_path):
     def job_and_size(width):
         checkpoint = Checkpoint.read(stub_checkpoint(tmp_path / "mine.safetensors", width))
         comparison = Comparison(Sampling(checkpoint, 512), choose_cases(["demo"], 1)[0], 1, [], [])
-        return comparison.blocks()[0][0].key, checkpoint.usual_size
+        return comparison.blocks[0][0].key, checkpoint.usual_size
 
     (first, small), (second, large) = job_and_size(768), job_and_size(2048)
     assert first != second

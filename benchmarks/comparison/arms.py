@@ -71,9 +71,10 @@ class Graph:
 def phrase_groups(text: str, phrases: list[str]) -> str:
     """The groups text that makes each phrase, article and all, a group."""
     words, chosen, end = prompt_words(text), [], 0
+    inside_words = {at for word in words for at in range(word.start + 1, word.end)}
     for phrase in phrases:
-        starts = (word.start for word in words if word.start >= end and text.startswith(phrase, word.start))
-        start = next(starts, text.index(phrase, end))
+        starts = (at for at in range(end, len(text)) if text.startswith(phrase, at))
+        start = next(at for at in starts if inside_words.isdisjoint((at, at + len(phrase))))
         end = start + len(phrase)
         chosen.append([index for index, word in enumerate(words) if start <= word.start < end])
     return format_groups(text, chosen)

@@ -12,7 +12,7 @@ from conform_core.groups import GroupsError, resolve_groups
 
 from .arms import ARMS, STRUCTURE, STRUCTURE_NODE
 from .drawing import Drawing
-from .jobs import Job, blocks_of
+from .jobs import blocks_of
 from .measuring import Measuring
 from .models import Sampling
 from .prompts import load_cases
@@ -66,6 +66,7 @@ class Comparison:
 
     def __post_init__(self) -> None:
         self.arms = list(dict.fromkeys([PLAIN, *(self.named_arms or ARMS)]))
+        self.blocks = blocks_of(self.cases, self.seeds, self.arms, self.sampling)
         if not self.sampling.is_unet:
             self.without_structure("It is defined for UNets only.")
 
@@ -74,14 +75,12 @@ class Comparison:
             raise ComparisonError(f"The {STRUCTURE} arm cannot run. {reason}")
         if STRUCTURE in self.arms:
             self.arms.remove(STRUCTURE)
+            self.blocks = [[job for job in block if job.arm != STRUCTURE] for block in self.blocks]
             self.notes.append(f"The {STRUCTURE} arm is left out. {reason}")
             print(self.notes[-1], file=sys.stderr)
 
-    def blocks(self) -> list[list[Job]]:
-        return blocks_of(self.cases, self.seeds, self.arms, self.sampling)
-
     def draw(self, store: Store, urls: Sequence[str]) -> None:
-        if not (missing := Drawing(self.blocks(), store).missing()):
+        if not (missing := Drawing(self.blocks, store).missing()):
             return
         with ExitStack() as servers:
             if not urls:
@@ -92,10 +91,10 @@ class Comparison:
                 self.without_structure(
                     f"Copy benchmarks/comparison/{STRUCTURE_FILE.name} into each server's custom_nodes, and restart."
                 )
-            Drawing(self.blocks(), store).run(workers)
+            Drawing(self.blocks, store).run(workers)
 
     def results(self, store: Store, judges: Sequence[Judge]) -> Results:
-        measuring = Measuring(self.blocks(), self.cases, self.seeds, store)
+        measuring = Measuring(self.blocks, self.cases, self.seeds, store)
         measures, notes = measuring.judge(judges)
         receipts = [store.receipt(job) for job in measuring.jobs]
         if skipped := sum("Skipped" in receipt.summary.rpartition(" mode, ")[2] for receipt in receipts):

@@ -44,7 +44,7 @@ class Worker:
         self.loader: dict[str, str] = {}
         if sampling.checkpoint:
             wanted = sampling.checkpoint.path.name
-            names = schemas["CheckpointLoaderSimple"]["input"]["required"]["ckpt_name"][0]
+            names = self.client.get("models/checkpoints").json()
             found = [wanted] if wanted in names else [name for name in names if re.split(r"[\\/]", name)[-1] == wanted]
             if len(found) != 1:
                 raise ComparisonError(f"{url} has {len(found)} checkpoints named {wanted}. Give it exactly one.")
