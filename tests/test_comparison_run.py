@@ -1,6 +1,7 @@
 """benchmarks/faithfulness.py as a user runs it, on real servers."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -9,6 +10,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from PIL import Image
@@ -89,6 +91,23 @@ def test_no_picture_is_lost_or_repeated_when_a_server_and_then_the_command_are_k
     assert Counter(finished(server, steps)) == by_survivor
 
 
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL], ids=["kill", "kill -9"])
+def test_the_commands_own_server_ends_with_it(tmp_path, stop):
+    with started("--sets", "demo-tune", "--steps", 4, "--out", tmp_path) as command:
+        until(lambda: any(tmp_path.rglob("*.png")) or command.poll() is not None)
+        [own] = psutil.Process(command.pid).children()
+        command.send_signal(stop)
+        assert ("Run the same command" in command.stderr.read()) == (stop == signal.SIGTERM)
+    until(lambda: has_ended(own))
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
 def compare(server, folder, arms, sampling=DEMO, seeds=2):
     comparison = Comparison(sampling, choose_cases(["demo-tune"], 2)[0], seeds, arms, [])
     with closing(Store(folder)) as store:
@@ -105,6 +124,7 @@ def test_each_value_belongs_to_its_own_picture(server, tmp_path):
         assert {name: grid[row, seed] for name, grid in fast.scores.items()} == verdict
         assert fast.drift[row, seed] == pytest.approx(np.mean((np.int64(picture) - np.int64(plain)) ** 2) ** 0.5 / 255)
     assert len(set(fast.drift.ravel())) == 6
+    assert "ConformGuidance" in results.picture("fast", 0, 0).info["prompt"]
     assert not results.arms["plain"].drift.any()
     assert fast.time_ratio == pytest.approx(fast.seconds / results.arms["plain"].seconds, nan_ok=True)
 
@@ -130,9 +150,9 @@ def test_an_arm_whose_node_a_server_lacks_is_named_with_the_remedy(server, tmp_p
 
 
 def test_an_arm_that_did_not_guide_does_not_pass_for_guided(server, tmp_path):
-    comparison = Comparison(Sampling(None, 512, steps=1), choose_cases(["demo-tune"], 1)[0], 1, ["paper"], [])
-    [case] = comparison.cases
-    comparison.cases = [replace(case, groups="\n".join(subject.noun for subject in case.subjects))]
+    [case], _ = choose_cases(["demo-tune"], 1)
+    one_group = replace(case, groups=case.subjects[0].noun)
+    comparison = Comparison(DEMO, [one_group], 1, ["paper"], [])
     with closing(Store(tmp_path)) as store, pytest.raises(ComparisonError, match="Not guided"):
         comparison.draw(store, [server.url])
 

@@ -1,5 +1,6 @@
 """One ComfyUI server as the comparison uses it: over HTTP, with jobs that outlive the client."""
 
+import os
 import random
 import re
 import shutil
@@ -20,6 +21,7 @@ from .records import ComparisonError
 from .store import Receipt
 
 STRUCTURE_FILE = Path(__file__).with_name("structure_node.py")
+LIFELINE_FILE = Path(__file__).with_name("lifeline.py")
 POLL_SECONDS = 0.1
 
 
@@ -98,7 +100,9 @@ def own_server(sampling: Sampling) -> Iterator[Worker]:
     with tempfile.TemporaryDirectory() as scratch:
         base, flags = Path(scratch), []
         (base / "custom_nodes").mkdir()
-        shutil.copy(STRUCTURE_FILE, base / "custom_nodes")
+        for file in (STRUCTURE_FILE, LIFELINE_FILE):
+            shutil.copy(file, base / "custom_nodes")
+        os.environ["CONFORM_COMMAND_PID"] = str(os.getpid())
         if sampling.checkpoint:
             flags = checkpoint_flags(base, sampling.checkpoint.path)
         with running_server(base, *flags) as server:
