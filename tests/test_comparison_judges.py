@@ -211,9 +211,15 @@ def test_detector_misses_missing_objects(name):
 def test_detector_sees_swapped_colours():
     captions = "a brown cat and a red motorcycle", "a red cat and a brown motorcycle"
     assert scores("detector", cat_and_motorcycle("red"), *captions) == [
-        {"all detected": 1, "colours right": 1},
-        {"all detected": 1, "colours right": 0},
+        {"all detected": 1, "colours right": 1, "colour share": 1},
+        {"all detected": 1, "colours right": 0, "colour share": 0},
     ]
+
+
+def test_detector_sees_swapped_colours_when_it_misses_a_subject():
+    true, swapped, _ = CAPTIONS["motorcycle_left.png"]
+    found = scores("detector", photo("motorcycle_left.png"), true, swapped)
+    assert [score["colour share"] for score in found] == [0.5, 0]
 
 
 def test_detector_counts_each_picture_of_a_batch():

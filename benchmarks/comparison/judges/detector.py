@@ -36,6 +36,7 @@ class DetectorJudge:
         Measure("all detected", "The detector finds every subject that it has a class for.", binary=True),
         Measure("counts right", "The detector finds exactly the numbers asked for.", binary=True),
         Measure("colours right", "Each coloured subject is detected, and its box is named that colour.", binary=True),
+        Measure("colour share", "The share of coloured subjects that are detected and named their colour."),
     )
 
     def __init__(self, model: str = DETR, colour_model: str = BLIP_VQA) -> None:
@@ -78,7 +79,8 @@ class DetectorJudge:
         if coloured := Counter(
             (each.label, each.colour) for each in wanted if each.colour for _ in range(each.exactly or 1)
         ):
-            scores["colours right"] = float(all(self._has(found, *kind, needed) for kind, needed in coloured.items()))
+            right = [self._has(found, *kind, needed) for kind, needed in coloured.items()]
+            scores |= {"colours right": float(all(right)), "colour share": sum(right) / len(right)}
         return scores
 
     def _has(self, found: list[Detection], label: str, colour: str, needed: int) -> bool:
