@@ -1,4 +1,4 @@
-"""Draws docs/gain_against_time.png from the tables in docs/performance.md."""
+"""Draws docs/gain_against_time.png from the tables in docs/performance.md and docs/evaluation.md."""
 
 import sys
 from pathlib import Path
@@ -16,12 +16,13 @@ from matplotlib.figure import Figure
 page = (ROOT / "docs" / "performance.md").read_text(encoding="utf-8")
 # The first time in a row is SD1.5's in fp32. Arms with no gradient take stock's time.
 times = {(arm, steps): float(time) for arm, steps, time in re.findall(r"\| `(\w+)` \| (\d+) \|[^x\n]*?([\d.]+)x", page)}
-gains = re.findall(r"\| (50|20) \| `?([\w ]+)`? \| [\d.]+ \| (\S+) \((\S+) to (\S+)\)", page)
+GAIN_ROW = r"\| `?(paper|fast|higher-cfg|CFG 5|random nudges)`? \| [\d.]+ \| (\S+) \((\S+) to (\S+)\)"
+pages = {"50": (ROOT / "docs" / "evaluation.md").read_text(encoding="utf-8"), "20": page}
 
 figure = Figure((7, 4), layout="constrained")
 axes = figure.subplots()
 for steps, marker, beside in (("50", "o", -0.015), ("20", "s", 0.015)):
-    rows = [(arm, float(gain), float(low), float(high)) for count, arm, gain, low, high in gains if count == steps]
+    rows = [(arm, float(gain), float(low), float(high)) for arm, gain, low, high in re.findall(GAIN_ROW, pages[steps])]
     places = [times.get((arm, steps), 1 + beside) for arm, *_ in rows]
     spans = [[gain - low for _, gain, low, _ in rows], [high - gain for _, gain, _, high in rows]]
     axes.errorbar(places, [row[1] for row in rows], spans, fmt=marker, capsize=3, label=f"{steps} steps")
