@@ -14,6 +14,8 @@ from .settings import Calibration, Settings
 # The paper's 50 DDIM steps start at timestep 981 of 0..999 and lie 20 apart.
 PAPER_STEP = 0.02
 ROUNDING = 1e-4
+# A run of one sliver, such as a refiner's last step, would otherwise stand for billions.
+MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def plan(
 
     # A run over part of the way gets its share of a whole run's updates.
     even = progress[:-1] if progress[-2] > progress[0] else progress  # a run's last step is often a sliver
-    whole_run = (len(even) - 1) / (even[-1] - even[0])
+    whole_run = min((len(even) - 1) / (even[-1] - even[0]), MOST_STEPS)
     count = fast_update_count(round(whole_run), passes_per_step, calibration.fast_cost)
     size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
     held = Counter(steps_holding((settings.window * n / count for n in range(count)), progress))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conform_core.schedule import plan
+from conform_core.schedule import fast_update_count, plan
 from conform_core.settings import Calibration, Settings
 
 PAPER_RUN = [0, *(1 - t / 999 for t in range(961, 0, -20)), 1]
@@ -50,3 +50,14 @@ def test_fast_mode_keeps_to_its_time_and_to_published_step_sizes(count, passes, 
     steps = plan(even(count), Settings("fast"), Calibration(fast_cost=cost), passes)
     assert 0 < sum(step.updates for step in steps) * cost <= allowed * count * passes
     assert all(step.size <= 0.02 for step in steps)
+
+
+@pytest.mark.parametrize("sliver", [1e-5, 1e-12])
+def test_a_sliver_of_a_step_stands_for_no_more_than_a_thousand_steps(sliver):
+    """As when a refiner takes only the last step, or two custom sigmas nearly meet."""
+
+    def updates(progress):
+        return sum(step.updates for step in plan(progress, Settings("fast"), Calibration()))
+
+    assert 0 < updates([0, sliver, 1]) <= fast_update_count(1000, 2, Calibration.fast_cost)
+    assert updates([1 - sliver, 1]) == 0
