@@ -8,7 +8,7 @@ from scene import NOISE, draw, losses, narrow_sd15, prompt
 from test_weights import cosine, subject
 from text_encoders import small_clip
 
-from harness.random_models import with_groups
+from harness.random_models import seeded, with_groups
 from harness.sampling import first_update, guided, sample
 
 KNOBS = {
@@ -46,6 +46,8 @@ def test_the_update_is_the_steepest_way_down_the_reported_loss(name, knobs):
 @pytest.mark.parametrize("name", ["SD15", "schnell"])
 def test_fp16_neither_overflows_nor_underflows(name, knobs):
     model, positive, noise = subject(name)
+    # Where two pixels nearly tie for a peak, rounding decides which one gets the gradient.
+    noise = seeded("clear peak", noise.shape)
     half = model.clone()
     half.set_model_compute_dtype(torch.float16)
     assert cosine(*(first_update(arm, positive, noise, **knobs) for arm in (model, half))) > 0.99
