@@ -40,6 +40,12 @@ def steps_holding(points: Iterable[float], progress: Sequence[float]) -> list[in
     return [after - 1 for after in found if 0 < after < len(progress)]
 
 
+def whole_run_steps(progress: Sequence[float]) -> int:
+    """How many steps the whole way takes at this run's pace. A last step that is only a sliver does not count."""
+    paces = [(len(run) - 1) / (run[-1] - run[0]) for run in (progress, progress[:-1]) if run[-1] > run[0]]
+    return round(min(*paces, MOST_STEPS))
+
+
 def fast_update_count(steps: float, passes_per_step: int, cost: float) -> int:
     """As many gradients as fit in 15% more time at 50 steps, 30% at 20 and 50% at 4, with a tenth to spare."""
     spare_steps = min(0.5 * steps, 5 + 0.05 * steps)
@@ -77,9 +83,7 @@ def plan(
         ]
 
     # A run over part of the way gets its share of a whole run's updates.
-    even = progress[:-1] if progress[-2] > progress[0] else progress  # a run's last step is often a sliver
-    whole_run = min((len(even) - 1) / (even[-1] - even[0]), MOST_STEPS)
-    count = fast_update_count(round(whole_run), passes_per_step, calibration.fast_cost)
+    count = fast_update_count(whole_run_steps(progress), passes_per_step, calibration.fast_cost)
     size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
     held = Counter(steps_holding((settings.window * n / count for n in range(count)), progress))
     return [Step(i, held[i], size, clock[i]) for i in window if held[i]]

@@ -52,12 +52,12 @@ def test_fast_mode_keeps_to_its_time_and_to_published_step_sizes(count, passes, 
     assert all(step.size <= 0.02 for step in steps)
 
 
-@pytest.mark.parametrize("sliver", [1e-5, 1e-12])
-def test_a_sliver_of_a_step_stands_for_no_more_than_a_thousand_steps(sliver):
-    """As when a refiner takes only the last step, or two custom sigmas nearly meet."""
+@given(st.lists(st.floats(1e-12, 0.999), max_size=20, unique=True))
+def test_uneven_steps_do_not_stretch_fast_modes_time(between):
+    steps = plan([0, *sorted(between), 1], Settings("fast"), Calibration())
+    assert 0 < sum(step.updates for step in steps) <= fast_update_count(len(between) + 1, 2, Calibration.fast_cost)
 
-    def updates(progress):
-        return sum(step.updates for step in plan(progress, Settings("fast"), Calibration()))
 
-    assert 0 < updates([0, sliver, 1]) <= fast_update_count(1000, 2, Calibration.fast_cost)
-    assert updates([1 - sliver, 1]) == 0
+@pytest.mark.parametrize(("progress", "updates"), [([0, 1e-12], 1), ([1 - 1e-12, 1], 0)])
+def test_a_run_of_one_sliver_gets_an_update_only_at_the_start(progress, updates):
+    assert sum(step.updates for step in plan(progress, Settings("fast"), Calibration())) == updates
