@@ -5,7 +5,7 @@ from comfy_api.latest import ComfyExtension, io
 from .nodes.attention_capture import AttentionCapture
 from .nodes.demo_model import ConformDemoModel
 from .nodes.guidance import ConformGuidance
-from .nodes.host.routes import add_routes
+from .nodes.host.page.routes import add_routes
 from .nodes.ksampler import ConformKSampler
 from .nodes.token_groups import ConformTokenGroups
 

@@ -21,7 +21,7 @@ from comfyui_conform.conform_core.schedule import Step
 from comfyui_conform.demo.judge import judge
 from comfyui_conform.demo.scenes import CANVAS, caption, prompt_pairs
 from comfyui_conform.nodes.host.demo_model import WEIGHTS, load_demo
-from comfyui_conform.nodes.host.guided_prompt import GuidedPrompt
+from comfyui_conform.nodes.host.sampling.guided_prompt import GuidedPrompt
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from torch import Tensor
 

@@ -35,8 +35,8 @@ import comfy.model_management as manager
 import comfy.model_patcher
 import torch
 from comfyui_conform.nodes.host.families import family_of
-from comfyui_conform.nodes.host.guided_prompt import GuidedPrompt
-from comfyui_conform.nodes.host.memory import Needs, needs_of
+from comfyui_conform.nodes.host.gradient.memory import Needs, needs_of
+from comfyui_conform.nodes.host.sampling.guided_prompt import GuidedPrompt
 from torch import Tensor
 
 from harness.peak_memory import peak_bytes
@@ -92,7 +92,7 @@ class Subject:
 
     def peak_on_a_full_card(self) -> int:
         """Of one gradient pass, with nothing free beyond the reservation."""
-        peaks, update, choose = [], GuidedPrompt.update, Needs.thrift_within
+        peaks, update, choose = [], GuidedPrompt.update, Needs.saving_within
 
         def measured(*args: Any) -> Any:
             results = []
@@ -101,7 +101,7 @@ class Subject:
 
         steered = guided(self.model, "fast")[0]
         with (
-            patch.object(Needs, "thrift_within", lambda needs, _, batch: choose(needs, self.reserved(), batch)),
+            patch.object(Needs, "saving_within", lambda needs, _, batch: choose(needs, self.reserved(), batch)),
             patch.object(GuidedPrompt, "update", measured),
         ):
             self.draw(steered, steps=1)

@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
-sys.path[:0] = [str(ROOT), str(ROOT / "tests")]
+sys.path[:0] = [str(ROOT), str(ROOT / "tests" / "support")]
 from harness.environment import enter
 
 enter(*["spacy>=3.8,<3.9"] * any(argument.startswith("--spacy") for argument in sys.argv))
 
 from comfyui_conform.conform_core.groups import GroupsError, resolve_groups
-from comfyui_conform.nodes.host.tokens import locate_words
+from comfyui_conform.nodes.host.text.tokens import locate_words
 from text_encoders import small_clip
 
 from benchmarks import grouping_truth as truth

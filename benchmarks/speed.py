@@ -21,11 +21,11 @@ from statistics import median
 from typing import Any
 
 import torch
+from comfyui_conform.conform_core.report import Report
 from comfyui_conform.conform_core.schedule import plan
 from comfyui_conform.conform_core.settings import Mode, Settings
 from comfyui_conform.nodes.host.families import family_of
-from comfyui_conform.nodes.host.report import Report
-from comfyui_conform.nodes.host.sampler_wrapper import with_guidance
+from comfyui_conform.nodes.host.sampling.wrapper import with_guidance
 
 from benchmarks.attend_and_excite import Rival
 from harness.peak_memory import peak_bytes

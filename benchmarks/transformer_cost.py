@@ -28,8 +28,8 @@ from comfy.patcher_extension import WrappersMP
 from comfyui_conform.conform_core.schedule import fast_update_count
 from comfyui_conform.conform_core.settings import Settings
 from comfyui_conform.nodes.host.families import family_of
-from comfyui_conform.nodes.host.memory import needs_of
-from comfyui_conform.nodes.host.sampler_wrapper import Guidance
+from comfyui_conform.nodes.host.gradient.memory import needs_of
+from comfyui_conform.nodes.host.sampling.wrapper import Guidance
 from torch import Tensor, nn
 
 from harness.peak_memory import peak_bytes

@@ -10,7 +10,7 @@ import comfy.model_patcher
 import comfy.supported_models
 import numpy as np
 import torch
-from comfyui_conform.nodes.host.conditioning import GROUPS_KEY, PromptGroups, TokenGroup
+from comfyui_conform.nodes.host.text.conditioning import GROUPS_KEY, PromptGroups, TokenGroup
 from torch import Tensor
 
 SD1_LAYOUT = {

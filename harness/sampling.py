@@ -4,8 +4,8 @@ from typing import Any
 
 import comfy.sample
 import torch
-from comfyui_conform.nodes.host.report import Report
-from comfyui_conform.nodes.host.sampler_wrapper import with_guidance
+from comfyui_conform.conform_core.report import Report
+from comfyui_conform.nodes.host.sampling.wrapper import with_guidance
 from torch import Tensor
 
 

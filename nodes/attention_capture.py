@@ -6,10 +6,10 @@ import torch
 from comfy_api.latest import io
 from torch import Tensor
 
-from ..conform_core.heat_maps import enlarge, heat_over, stretch
-from ..conform_core.masks import group_masks
-from .host.capture import capture, check_latent
-from .host.lettering import with_label
+from ..conform_core.pictures.heat_maps import enlarge, heat_over, stretch
+from ..conform_core.pictures.lettering import with_label
+from ..conform_core.pictures.masks import group_masks
+from .host.sampling.capture import capture, check_latent
 
 
 class AttentionCapture(io.ComfyNode):

@@ -4,10 +4,10 @@ from typing import Any, get_args
 
 from comfy_api.latest import io
 
+from ..conform_core.report import Report
 from ..conform_core.settings import Objective, Settings, parse_points
-from .host.announce import announcer
-from .host.report import Report
-from .host.sampler_wrapper import with_guidance
+from .host.page.announce import announcer
+from .host.sampling.wrapper import with_guidance
 
 
 def mode_and_strength() -> list[io.Input]:

@@ -7,11 +7,11 @@ from comfy_api.latest import io
 
 import nodes
 
+from ..conform_core.pictures.step_figure import step_figure
+from ..conform_core.report import Report
 from .guidance import mode_and_strength
-from .host.announce import announcer
-from .host.report import Report
-from .host.sampler_wrapper import knobs_of, with_guidance
-from .host.step_figure import step_figure
+from .host.page.announce import announcer
+from .host.sampling.wrapper import knobs_of, with_guidance
 
 
 class ConformKSampler(io.ComfyNode):

@@ -5,7 +5,7 @@ from typing import Any
 from comfy_api.latest import io
 
 from ..conform_core.groups import resolve_groups
-from .host.attach_groups import attach_groups
+from .host.text.attach_groups import attach_groups
 
 
 class ConformTokenGroups(io.ComfyNode):

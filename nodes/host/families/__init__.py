@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..layers import refuse_foreign_layers
+from ..gradient.layers import refuse_foreign_layers
 from .record import Family
 from .transformers import TRANSFORMERS
 from .unet import UNETS

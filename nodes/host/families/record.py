@@ -8,10 +8,10 @@ from typing import NamedTuple
 from torch import nn
 
 from ....conform_core.settings import Calibration, Mode
-from ..probe import Tap
+from ..gradient.probe import Tap
 
 
-class Load(NamedTuple):
+class BlockMemory(NamedTuple):
     """How many numbers one picture puts into a block, and how many the block keeps for the backward pass."""
 
     block: nn.Module
@@ -26,7 +26,7 @@ class Family:
     taps: Callable[[nn.Module], Sequence[Tap]]  # the layers that paper mode reads, in running order
     fast_layers: int | Callable[[nn.Module], int] | None  # fast mode reads this many of them; None is all
     blocks: Callable[[nn.Module], Sequence[nn.Module]]  # recomputed when memory is short
-    loads: Callable[[nn.Module, int, int], Sequence[Load]]  # per block, from latent cells and text tokens
+    loads: Callable[[nn.Module, int, int], Sequence[BlockMemory]]  # per block, from latent cells and text tokens
     auto: Mode = "fast"
     calibration: Calibration = field(default_factory=Calibration)
     fast_allowance: float = math.inf  # numbers that fast mode may keep per picture before it recomputes

@@ -13,8 +13,8 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from ....conform_core.fused_maps import attention_with_maps
-from ..layers import swapped
-from ..probe import Probe
+from ..gradient.layers import swapped
+from ..gradient.probe import Probe
 
 
 class Layout(NamedTuple):

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 
 from ....conform_core.settings import Calibration
-from ..probe import Probe, Tap
-from .record import Family, Load
+from ..gradient.probe import Probe, Tap
+from .record import BlockMemory, Family
 from .transformer_tap import Layout, Locate, TokenOrder, TransformerTap
 
 
@@ -101,10 +101,10 @@ class Stack:
     def fast_layers(self, network: nn.Module) -> int:
         return len(self.span(network, self.depths.fast_end))
 
-    def loads(self, network: nn.Module, cells: int, text_tokens: int) -> list[Load]:
+    def loads(self, network: nn.Module, cells: int, text_tokens: int) -> list[BlockMemory]:
         tokens = math.ceil(cells / getattr(network, self.patch_size) ** 2) + (0 if self.layer else text_tokens)
         inputs = tokens * self.width(network)
-        return [Load(block, inputs, self.growth * inputs) for block in self.blocks(network)]
+        return [BlockMemory(block, inputs, self.growth * inputs) for block in self.blocks(network)]
 
     def family(self, name: str, configs: tuple[str, ...], fast_cost: float) -> Family:
         return Family(

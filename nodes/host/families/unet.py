@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from ....conform_core.maps import cross_attention_maps
 from ....conform_core.settings import Calibration
-from ..probe import Probe, Tap
-from .record import Family, Load
+from ..gradient.probe import Probe, Tap
+from .record import BlockMemory, Family
 
 TRANSFORMER_GROWTH = 28  # what a block keeps for the backward pass, in multiples of its input
 CLIP_CHUNK = 77
@@ -64,16 +64,18 @@ def unet_blocks(network: nn.Module) -> list[nn.Module]:
     return [block for block, _ in levels(network)]
 
 
-def unet_loads(network: nn.Module, cells: int, _text_tokens: int) -> list[Load]:
+def unet_loads(network: nn.Module, cells: int, _text_tokens: int) -> list[BlockMemory]:
     loads = []
     for block, level in levels(network):
         pixels = cells / 4**level
         if isinstance(block, ResBlock):
-            loads.append(Load(block, pixels * block.channels, pixels * 2 * (block.channels + block.out_channels)))
+            loads.append(
+                BlockMemory(block, pixels * block.channels, pixels * 2 * (block.channels + block.out_channels))
+            )
         else:
             inputs = pixels * block.attn1.to_q.in_features
             # The second input is that of the norm before a run of these blocks, which is kept either way.
-            loads.append(Load(block, 2 * inputs, TRANSFORMER_GROWTH * inputs))
+            loads.append(BlockMemory(block, 2 * inputs, TRANSFORMER_GROWTH * inputs))
     return loads
 
 

@@ -1,0 +1,1 @@
+"""A right gradient from a model that was built for inference."""

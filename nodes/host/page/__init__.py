@@ -1,0 +1,1 @@
+"""What the web page is told, and the routes that it calls."""

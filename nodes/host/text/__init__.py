@@ -1,0 +1,1 @@
+"""From words to key positions, and into the conditioning."""

@@ -1,0 +1,122 @@
+"""Cancelling, running out of memory and non-finite gradients. After each, the model is as it was."""
+
+import gc
+
+import comfy.ldm.modules.attention
+import comfy.model_management
+import comfy.samplers
+import comfy.supported_models
+import pytest
+import torch
+from comfyui_conform.nodes.host.sampling.wrapper import with_guidance
+from narrow_sd15 import draw, narrow_sd15
+
+from harness.random_models import random_unet, seeded
+from harness.sampling import guided
+
+BATCH = seeded("batch", (2, 4, 16, 16))
+
+
+@pytest.fixture(autouse=True)
+def the_next_stock_run_is_bit_identical():
+    before = draw(narrow_sd15())
+    yield
+    assert not comfy.model_management.in_training
+    assert torch.equal(draw(narrow_sd15()), before)
+
+
+def during_gradient_passes(action):
+    """A model on which `action(activations)` runs once in each gradient pass."""
+
+    def patch(h, options):
+        if h.requires_grad and options["block"] == ("input", 1):
+            action(h)
+        return h
+
+    model = narrow_sd15().clone()
+    model.set_model_input_block_patch(patch)
+    return model
+
+
+def test_cancelling_takes_effect_within_the_pass():
+    passes = []
+
+    def cancel_in_the_third(_):
+        passes.append(None)
+        if len(passes) == 3:
+            comfy.model_management.interrupt_current_processing()
+
+    with pytest.raises(comfy.model_management.InterruptProcessingException):
+        draw(guided(during_gradient_passes(cancel_in_the_third))[0])
+    assert len(passes) == 3
+
+
+def run_out_of_memory(*_):
+    raise torch.OutOfMemoryError
+
+
+@pytest.mark.parametrize("when", [run_out_of_memory, lambda h: h.register_hook(run_out_of_memory)], ids=["out", "back"])
+def test_out_of_memory_retries_smaller_and_gives_the_same_picture(when):
+    cramped = during_gradient_passes(lambda h: len(h) > 1 and when(h))
+    ours, expected = (draw(guided(m, "fast")[0], noise=BATCH) for m in (cramped, narrow_sd15()))
+    assert (ours - expected).norm() < 0.01 * (expected - draw(narrow_sd15(), noise=BATCH)).norm()
+
+
+@pytest.mark.parametrize(
+    ("error", "message"),
+    [
+        (torch.OutOfMemoryError(), "lower the picture size"),
+        (RuntimeError("MPS backend out of memory"), "lower the picture size"),
+        (RuntimeError("another fault"), "another fault"),
+    ],
+)
+def test_out_of_memory_at_the_smallest_says_what_to_lower(error, message):
+    def fail(_):
+        raise error
+
+    with pytest.raises(RuntimeError, match=message):
+        draw(guided(during_gradient_passes(fail))[0], noise=BATCH)
+
+
+@pytest.mark.parametrize("mode", ["paper", "fast"])
+@pytest.mark.parametrize("poison", [torch.nan, torch.inf])
+def test_a_non_finite_gradient_is_skipped_for_its_picture_alone(mode, poison):
+    factors = torch.tensor([poison, 1]).view(2, 1, 1, 1)
+    model, reports = guided(during_gradient_passes(lambda h: h.register_hook(factors.mul)), mode, refinements=1)
+
+    ours = draw(model, noise=BATCH)
+
+    assert torch.equal(ours[0], draw(narrow_sd15(), noise=BATCH)[0])
+    assert torch.equal(ours[1], draw(guided(narrow_sd15(), mode, refinements=1)[0], noise=BATCH)[1])
+    assert f"Skipped {reports[0].updates} " in reports[0].summary()
+
+
+def test_memory_does_not_grow_with_refinements():
+    live_bytes = {}
+
+    def observe(report):
+        if report.updates in (2, 30) and not report.finished:
+            tensors = (thing for thing in gc.get_objects() if type(thing) is torch.Tensor)
+            live_bytes[report.updates] = sum(tensor.nbytes for tensor in tensors)
+
+    gc.collect()
+    gc.disable()  # a pass must not need the cycle collector to let go of its activations
+    try:
+        draw(with_guidance(narrow_sd15(), "paper", 1.0, observe, refinements=30), steps=1)
+    finally:
+        gc.enable()
+    assert live_bytes[30] - live_bytes[2] < 1000  # 28 more losses
+
+
+def test_an_unsupported_model_is_refused_by_name():
+    model = random_unet("SD15")
+    model.model.model_config = comfy.supported_models.Stable_Zero123(model.model.model_config.unet_config)
+    with pytest.raises(ValueError, match="cannot guide Stable_Zero123"):
+        guided(model)
+
+
+def test_the_hosts_classes_and_globals_are_left_as_they_were():
+    owners = [comfy.samplers, comfy.ldm.modules.attention, *{type(module) for module in narrow_sd15().model.modules()}]
+    before = [dict(vars(owner)) for owner in owners]
+    draw(guided(narrow_sd15(), "fast")[0])
+    assert [dict(vars(owner)) for owner in owners] == before

@@ -1,0 +1,61 @@
+"""Takes the pack's gradient inside a real sampling run, and compares it with finite differences."""
+
+import torch
+from comfy.patcher_extension import WrappersMP
+from comfyui_conform.conform_core.guide import Guide
+from comfyui_conform.conform_core.settings import Settings
+from comfyui_conform.nodes.host.families import family_of
+from comfyui_conform.nodes.host.gradient.gradient_pass import GradientPass, Saving
+from comfyui_conform.nodes.host.text.conditioning import GROUPS_KEY
+
+from harness.random_models import seeded
+from harness.sampling import sample
+
+
+class Landscape:
+    """The loss as a function of the latent, at the first step of a run."""
+
+    def __init__(self, guider, sigma, options, mode, saving):
+        model, entry = guider.inner_model, guider.conds["positive"][0]
+        groups = entry[GROUPS_KEY].groups
+        positions = [position for group in groups for position in group.positions]
+        self.sigma, self.options = sigma, options
+        self.guide = Guide([len(group.positions) for group in groups], Settings(mode), sigma.device)
+        self.gradient_pass = GradientPass(model, family_of(model), mode, entry, positions, sigma.device)
+        self.gradient_pass.saving = saving
+
+    def maps(self, latent):
+        return self.gradient_pass.maps(latent, self.sigma, self.options)
+
+    def loss(self, latent):
+        # In fp64, so that the differences are not lost in rounding.
+        return self.guide.score(self.maps(latent).double()).loss.sum()
+
+    def gradient(self, latent):
+        with torch.inference_mode(False), torch.enable_grad():
+            leaf = latent.clone().requires_grad_()
+            return torch.autograd.grad(self.loss(leaf), leaf)[0]
+
+    def finite_difference_error(self, latent, size=0.001):
+        """The worst miss over three directions, as a share of the slope along the gradient."""
+        gradient = self.gradient(latent)
+        steepest = gradient / gradient.square().mean().sqrt()
+        directions = [steepest] + [(steepest + seeded(name, latent.shape).to(latent)) / 2 for name in "ab"]
+        slopes = [(self.loss(latent + size * d) - self.loss(latent - size * d)) / (2 * size) for d in directions]
+        misses = [(slope - (gradient * d).sum()).abs() for slope, d in zip(slopes, directions, strict=True)]
+        return float(max(misses) / slopes[0].abs())
+
+
+def explore(model, positive, noise, visit, mode="paper", saving=Saving.KEEP_ACTIVATIONS, **options):
+    """The result of `visit(landscape, latent)`, called where the sampler would start."""
+    results = []
+
+    def wrapper(_executor, guider, sigmas, extra_args, _callback, noise, *_):
+        sigma = sigmas[1].repeat(len(noise))
+        results.append(visit(Landscape(guider, sigma, extra_args["model_options"], mode, saving), noise))
+        return noise
+
+    model = model.clone()
+    model.add_wrapper(WrappersMP.SAMPLER_SAMPLE, wrapper)
+    sample(model, positive, positive, noise, steps=4, **options)
+    return results[0]
