@@ -23,6 +23,7 @@ class Update:
     loss: Tensor  # per picture, before the update
     group_maps: Tensor  # (batch, group, height, width)
     skipped: Tensor  # per picture: the gradient was not finite, so the latent is as it was
+    moved: Tensor  # per picture
 
 
 def per_picture(values: Tensor, like: Tensor) -> Tensor:
@@ -100,7 +101,7 @@ class Guide:
             idle = skipped if score.reached_goal is None else skipped | self.count_down(step, score.reached_goal)
         change = step.size * direction.masked_fill(per_picture(idle, direction), 0)
         group_maps = group_means(self.latest, self.score.labels, self.groups)
-        return Update(latent - change, score.loss.detach(), group_maps, skipped)
+        return Update(latent - change, score.loss.detach(), group_maps, skipped, change.flatten(1).any(dim=1))
 
     def count_down(self, step: Step, reached_goal: Tensor) -> Tensor:
         """Notes an update, and returns which pictures had none left.

@@ -7,12 +7,29 @@ import torch.nn.functional as F
 from einops import rearrange
 from torch import Tensor
 
+# A faint word's share would be subnormal in fp16.
+GAIN = 2.0**12
+
+
+def word_maps(
+    q: Tensor, k: Tensor, positions: Tensor, mask: Tensor | None = None, scale: float | None = None
+) -> Tensor:
+    """Of each pixel's attention to the keys, the share at `positions`, in fp32: (batch, head, token, pixel).
+
+    A value channel that is 1 at one key and 0 at the others comes out of attention as that key's probability. So the
+    fused kernel serves, at the model's own head size, and no pixel-by-key matrix is kept.
+    """
+    dim = q.shape[-1]
+    markers = GAIN * (torch.arange(k.shape[-2], device=k.device)[:, None] == positions).to(k.dtype)
+    values = F.pad(markers, (0, -len(positions) % dim)).expand(*k.shape[:2], -1, -1).split(dim, dim=-1)
+    shares = [F.scaled_dot_product_attention(q, k, v, mask, scale=scale) for v in values]
+    return (shares[0] if len(shares) == 1 else torch.cat(shares, -1))[..., : len(positions)].mT.float() / GAIN
+
 
 def cross_attention_maps(q: Tensor, k: Tensor, heads: int, positions: Tensor) -> Tensor:
-    """Each pixel's attention to the keys at `positions`, in fp32, averaged over heads: (batch, token, pixel)."""
-    q, k = (rearrange(t.float(), "b n (h d) -> b h n d", h=heads) for t in (q, k))
-    probabilities = (q @ (k.mT * q.shape[-1] ** -0.5)).softmax(-1)
-    return probabilities.index_select(-1, positions).mean(1).mT
+    """Each pixel's attention to the keys at `positions`, averaged over heads: (batch, token, pixel)."""
+    q, k = (rearrange(t, "b n (h d) -> b h n d", h=heads) for t in (q, k))
+    return word_maps(q, k, positions).mean(1)
 
 
 def resize(maps: Tensor, grid: tuple[int, ...]) -> Tensor:

@@ -3,26 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from torch import Tensor
-
-from .guide import Update
-
-
-@dataclass
-class Trace:
-    """One guided prompt."""
-
-    labels: list[str]
-    losses: list[Tensor] = field(default_factory=list)  # per update, a value per picture
-    maps: dict[int, Tensor] = field(default_factory=dict)  # per guided step, (batch, group, height, width)
-    skipped: list[Tensor] = field(default_factory=list)
-    steps: list[int] = field(default_factory=list)  # per update
-
-    def add(self, step: int, update: Update) -> None:
-        self.losses.append(update.loss)
-        self.skipped.append(update.skipped)
-        self.steps.append(step)
-        self.maps[step] = update.group_maps
+from .trace import Trace
 
 
 @dataclass
@@ -43,7 +24,7 @@ class Report:
     def summary(self) -> str:
         if not self.updates:
             return f"Not guided: {self.reason}"
-        groups = " / ".join(label for trace in self.traces if trace.losses for label in trace.labels)
+        groups = " / ".join(s.label for trace in self.traces if trace.losses for s in trace.scene.subjects)
         plural = "s" * (self.updates != 1)
         rival = "" if self.objective == "conform" else f"{self.objective}, "
         text = f"Guided {groups}: {rival}{self.mode} mode, {self.updates} update{plural}, {self.seconds:.1f} s."

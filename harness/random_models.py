@@ -10,7 +10,8 @@ import comfy.model_patcher
 import comfy.supported_models
 import numpy as np
 import torch
-from comfyui_conform.nodes.host.text.conditioning import GROUPS_KEY, PromptGroups, TokenGroup
+from comfyui_conform.conform_core.scene import plain_scene
+from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
 from torch import Tensor
 
 SD1_LAYOUT = {
@@ -97,5 +98,4 @@ def random_conditioning(patcher: Any, name: str, groups: list[list[int]] | None 
 def with_groups(conditioning: Any, groups: list[list[int]] | None) -> Any:
     if groups is None:
         return conditioning
-    record = PromptGroups(tuple(TokenGroup(f"group {n}", tuple((p,) for p in g)) for n, g in enumerate(groups, 1)))
-    return [[text, extras | {GROUPS_KEY: record}] for text, extras in conditioning]
+    return [[text, extras | {SCENE_KEY: plain_scene(groups)}] for text, extras in conditioning]

@@ -6,7 +6,7 @@ import torch
 from comfy_api.latest import ComfyExtension, io
 from torch import Tensor
 
-GROUPS_KEY = "conform_groups"
+SCENE_KEY = "conform_scene"
 
 
 def value_change(prompt: list[Any], phrases: list[Any]) -> Tensor:
@@ -16,8 +16,8 @@ def value_change(prompt: list[Any], phrases: list[Any]) -> Tensor:
     """
     [(whole, extras)] = prompt
     change = torch.zeros_like(whole)
-    for group, (alone, own) in zip(extras[GROUPS_KEY].groups, phrases, strict=True):
-        there, here = list(group.positions), list(own[GROUPS_KEY].groups[0].positions)
+    for group, (alone, own) in zip(extras[SCENE_KEY].subjects, phrases, strict=True):
+        there, here = list(group.words), list(own[SCENE_KEY].subjects[0].words)
         if len(there) != len(here):
             raise ValueError(f'"{group.label}" has other tokens alone than in the prompt. Put spaces around it.')
         change[:, there] = alone[:, here] - whole[:, there]

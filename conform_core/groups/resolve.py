@@ -3,7 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from ..scene import Phrase, Scene, Subject
 from .automatic import find_groups
+from .nouns import find_nouns
 from .syntax import MAX_GROUP_WORDS, Prompt
 from .words import GroupsError, Word, prompt_words
 
@@ -12,9 +14,17 @@ from .words import GroupsError, Word, prompt_words
 class ResolvedGroups:
     """`text`, given back as the groups text, yields the same groups. `note` is for the user, and may be empty."""
 
-    groups: tuple[tuple[Word, ...], ...]
+    scene: Scene[Word]
     text: str
-    note: str
+
+    @property
+    def groups(self) -> tuple[tuple[Word, ...], ...]:
+        """Each subject's words, its parts' included."""
+        return tuple(subject.words for subject in self.scene.subjects)
+
+    @property
+    def note(self) -> str:
+        return self.scene.note
 
 
 def resolve_groups(prompt: str, groups: str = "") -> ResolvedGroups:
@@ -28,7 +38,11 @@ def resolve_groups(prompt: str, groups: str = "") -> ResolvedGroups:
     if len(runs) < 2 and not note:
         note = "Guidance needs two groups or more. Write one subject a line, with its attributes."
     spans = tuple(tuple(map(indexed.span, group)) for group in runs)
-    return ResolvedGroups(spans, indexed.write(runs), note)
+    subjects = tuple(
+        Subject(Phrase(" ".join(word.text for word in group), group, tuple(group[at] for at in nouns)))
+        for group, nouns in zip(spans, find_nouns(prompt, spans), strict=True)
+    )
+    return ResolvedGroups(Scene(subjects, note), indexed.write(runs))
 
 
 def format_groups(prompt: str, chosen: Iterable[Iterable[int]]) -> str:

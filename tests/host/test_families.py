@@ -126,11 +126,12 @@ def test_on_a_flow_model_the_next_input_is_one_fast_step_down_the_slope():
 def test_the_pass_ends_at_the_last_block_read():
     case = CASES["Flux.1 dev"]
     network, ran = case.model().model.diffusion_model, []
-    with network.single_blocks[1].register_forward_pre_hook(lambda *_: ran.append("single 1")):
-        explore(case.model(), case.prompt(), case.noise(), Landscape.gradient, "fast")
-        assert not ran
-        explore(case.model(), case.prompt(), case.noise(), Landscape.gradient, "paper")
-        assert ran
+    with (
+        network.single_blocks[1].register_forward_pre_hook(lambda *_: ran.append(1)),
+        network.single_blocks[2].register_forward_pre_hook(lambda *_: ran.append(2)),
+    ):
+        explore(case.model(), case.prompt(), case.noise(), Landscape.gradient)
+    assert ran == [1]
 
 
 @pytest.mark.parametrize("design", ["sd3.5-medium", "flux", "qwen-image", "lumina2"])
@@ -141,18 +142,18 @@ def test_a_latent_with_odd_sides_is_rounded_up_as_the_model_does(design):
 
 
 @pytest.mark.parametrize(
-    ("design", "first", "fast_end", "paper_end"),
-    [("sd3.5-medium", 4, 12, 16), ("flux", 4, 19, 28), ("klein", 2, 8, 12), ("z-image", 5, 15, 20)],
+    ("design", "first", "end"),
+    [("sd3.5-medium", 4, 16), ("flux", 4, 28), ("klein", 2, 12), ("z-image", 5, 20)],
 )
-def test_blocks_read_at_full_depth(design, first, fast_end, paper_end):
+def test_blocks_read_at_full_depth(design, first, end):
     depths = {key: DESIGNS[design].full[key] for key in DESIGNS[design].depth_keys}
     config = transformer_config(design, **depths)
     config.set_inference_dtype(torch.float32, None)
     model = config.get_model({}, device=torch.device("meta"))
     family, network = family_of(model), model.diffusion_model
     blocks = family.blocks(network)[-sum(depths.values()) :]
-    for mode, end in (("fast", fast_end), ("paper", paper_end)):
-        assert [tap.block for tap in family.taps_for(network, mode)] == blocks[first:end]
+    assert [tap.block for tap in family.taps(network)] == blocks
+    assert [tap.block for tap in family.paper_taps(network)] == blocks[first:end]
 
 
 def test_every_config_name_is_one_of_the_hosts():

@@ -2,14 +2,15 @@ import comfy.controlnet
 import pytest
 import torch
 from comfyui_conform.conform_core.groups import GroupsError
-from comfyui_conform.nodes.host.text.conditioning import GROUPS_KEY, PromptGroups, TokenGroup
+from comfyui_conform.conform_core.scene import Phrase, Scene, Subject
+from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from text_encoders import FAMILIES, small_clip
 
 import nodes
 
 TEXT = "a red cat and a blue dog"
-RECORD = PromptGroups((TokenGroup("red cat", ((2,), (3,)), (1,)), TokenGroup("blue dog", ((6,), (7,)), (1,))))
+RECORD = Scene((Subject(Phrase("red cat", (2, 3), (3,))), Subject(Phrase("blue dog", (6, 7), (7,)))))
 AWKWARD = [
     "",
     "(a (red:1.3) cat:1.2), pokemon \\(creature\\), ((blue dog)), (unclosed",
@@ -32,11 +33,11 @@ def grouped(clip, text=TEXT, groups="", conditioning=None):
 
 
 def records(conditioning):
-    return [options.get(GROUPS_KEY) for _, options in conditioning]
+    return [options.get(SCENE_KEY) for _, options in conditioning]
 
 
 def positions(conditioning):
-    return [group.positions for group in records(conditioning)[0].groups]
+    return [subject.words for subject in records(conditioning)[0].subjects]
 
 
 def test_the_schema_has_the_public_names_in_order():
@@ -64,16 +65,16 @@ def test_the_conditioning_equals_clip_text_encodes(family):
     for text in AWKWARD:
         [(tensor, options)] = grouped(small_clip(family), text)
         [(stock_tensor, stock_options)] = stock(small_clip(family), text)
-        assert len(options.pop(GROUPS_KEY).groups) >= (2 if text else 0)
+        assert len(options.pop(SCENE_KEY).subjects) >= (2 if text else 0)
         torch.testing.assert_close((tensor, options), (stock_tensor, stock_options), rtol=0, atol=0)
 
 
 def test_an_unreadable_prompt_carries_a_note_and_takes_explicit_groups(clip):
     text = "un gato rojo y un perro azul"
     [record] = records(grouped(clip, text))
-    assert record.groups == ()
+    assert record.subjects == ()
     assert "English only" in record.note
-    assert [group.label for group in records(grouped(clip, text, "gato rojo\nperro azul"))[0].groups] == [
+    assert [group.label for group in records(grouped(clip, text, "gato rojo\nperro azul"))[0].subjects] == [
         "gato rojo",
         "perro azul",
     ]

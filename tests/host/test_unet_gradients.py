@@ -60,7 +60,7 @@ def test_grid_is_the_models_own(size, grid):
     def visit(landscape, latent):
         return landscape.maps(latent).shape, landscape.loss(latent)
 
-    shape, loss = explore(model, positive, seeded("noise", (1, 4, *size)), visit, "fast")
+    shape, loss = explore(model, positive, seeded("noise", (1, 4, *size)), visit)
     assert shape == (1, 4, *grid)
     assert torch.isfinite(loss)
 
@@ -68,7 +68,7 @@ def test_grid_is_the_models_own(size, grid):
 @pytest.mark.parametrize(("name", "layers"), [("SD15", 5), ("SDXL", 60)])
 def test_layers_read_are_those_at_a_quarter_of_the_latent(name, layers):
     model = random_unet(name)
-    assert len(family_of(model.model).taps(model.model.diffusion_model)) == layers
+    assert len(family_of(model.model).paper_taps(model.model.diffusion_model)) == layers
     positive = random_conditioning(model, "positive", GROUPS)
     maps = explore(model, positive, seeded("noise", (1, 4, 32, 32)), Landscape.maps)
     assert maps.shape[-2:] == (8, 8)

@@ -6,7 +6,7 @@ from comfyui_conform.conform_core.guide import Guide
 from comfyui_conform.conform_core.settings import Settings
 from comfyui_conform.nodes.host.families import family_of
 from comfyui_conform.nodes.host.gradient.gradient_pass import GradientPass, Saving
-from comfyui_conform.nodes.host.text.conditioning import GROUPS_KEY
+from comfyui_conform.nodes.host.text.conditioning import scene_of
 
 from harness.random_models import seeded
 from harness.sampling import sample
@@ -17,10 +17,10 @@ class Landscape:
 
     def __init__(self, guider, sigma, options, mode, saving):
         model, entry = guider.inner_model, guider.conds["positive"][0]
-        groups = entry[GROUPS_KEY].groups
-        positions = [position for group in groups for position in group.positions]
+        groups = scene_of(entry).subjects
+        positions = [position for group in groups for position in group.words]
         self.sigma, self.options = sigma, options
-        self.guide = Guide([len(group.positions) for group in groups], Settings(mode), sigma.device)
+        self.guide = Guide([len(group.words) for group in groups], Settings(mode), sigma.device)
         self.gradient_pass = GradientPass(model, family_of(model), mode, entry, positions, sigma.device)
         self.gradient_pass.saving = saving
 

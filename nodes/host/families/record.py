@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torch import nn
 
 from ....conform_core.settings import Calibration, Mode
-from ..gradient.probe import Tap
+from .listener import Tap
 
 
 class BlockMemory(NamedTuple):
@@ -23,8 +23,8 @@ class BlockMemory(NamedTuple):
 class Family:
     name: str
     configs: tuple[str, ...]  # names of ComfyUI's model config classes
-    taps: Callable[[nn.Module], Sequence[Tap]]  # the layers that paper mode reads, in running order
-    fast_layers: int | Callable[[nn.Module], int] | None  # fast mode reads this many of them; None is all
+    taps: Callable[[nn.Module], Sequence[Tap]]  # every call in which the picture attends to the prompt, in order
+    paper_taps: Callable[[nn.Module], Sequence[Tap]]  # those that paper mode reads
     blocks: Callable[[nn.Module], Sequence[nn.Module]]  # recomputed when memory is short
     loads: Callable[[nn.Module, int, int], Sequence[BlockMemory]]  # per block, from latent cells and text tokens
     auto: Mode = "fast"
@@ -34,5 +34,4 @@ class Family:
     competitors: Callable[[int], Sequence[int]] = lambda _tokens: ()
 
     def taps_for(self, network: nn.Module, mode: Mode) -> Sequence[Tap]:
-        count = self.fast_layers(network) if callable(self.fast_layers) else self.fast_layers
-        return self.taps(network)[: count if mode == "fast" else None]
+        return (self.paper_taps if mode == "paper" else self.taps)(network)

@@ -10,60 +10,61 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ....conform_core.settings import Calibration
-from ..gradient.probe import Probe, Tap
+from .listener import Listener, Site, Tap
 from .record import BlockMemory, Family
-from .transformer_tap import Layout, Locate, TokenOrder, TransformerTap
+from .transformer_tap import Locate, TokenOrder, TransformerTap
 
 
 class Depths(NamedTuple):
+    """The share of the stack that paper mode reads."""
+
     first: float
-    fast_end: float
-    paper_end: float
+    end: float
 
 
-SD3_DEPTHS = Depths(4 / 24, 12 / 24, 16 / 24)  # EnMMDiT stops after block 12 of 24, JEDI after 16
-FLUX_DEPTHS = Depths(4 / 57, 19 / 57, 28 / 57)  # FOCUS stops after block 19 of 57, EnMMDiT after 28
+SD3_DEPTHS = Depths(4 / 24, 16 / 24)  # JEDI stops after block 16 of 24
+FLUX_DEPTHS = Depths(4 / 57, 28 / 57)  # EnMMDiT stops after block 28 of 57
 FAST_ALLOWANCE = 10**9  # numbers, so 2 GB in bf16
 
 
-def text_then_picture(_network: Any, inputs: dict[str, Any], _pixels: int, _prompt: int) -> Layout:
+def text_then_picture(_network: Any, inputs: dict[str, Any], grid: tuple[int, ...]) -> Site:
     """Reference pictures, if any, follow."""
-    return Layout(0, inputs["context"].shape[1])
+    return Site(grid, inputs["context"].shape[1], range(inputs["context"].shape[1]))
 
 
-def left_padded(_network: Any, inputs: dict[str, Any], _pixels: int, prompt: int) -> Layout:
-    return Layout(inputs["context"].shape[1] - prompt, inputs["context"].shape[1])
+def left_padded(network: Any, inputs: dict[str, Any], grid: tuple[int, ...]) -> Site:
+    return text_then_picture(network, inputs, grid)._replace(padded_left=True)
 
 
-def cross_attention(_network: Any, _inputs: dict[str, Any], _pixels: int, _prompt: int) -> Layout:
-    return Layout(0, 0)
+def cross_attention(_network: Any, inputs: dict[str, Any], grid: tuple[int, ...]) -> Site:
+    return Site(grid, 0, range(inputs["context"].shape[1]))
 
 
-def references_first(network: Any, inputs: dict[str, Any], pixels: int, _prompt: int) -> Layout:
+def references_first(network: Any, inputs: dict[str, Any], grid: tuple[int, ...]) -> Site:
     """The references' captions, the prompt, the references, the picture; Z-Image pads each on the right."""
-    multiple = network.pad_tokens_multiple or 1
+    multiple, pixels = network.pad_tokens_multiple or 1, math.prod(grid)
     references = len(inputs.get("ref_latents", ()))
     lengths = [caption.shape[1] for caption in inputs.get("ref_contexts", ())[:references]]
     lengths += [1] * (references - len(lengths))  # a missing caption is all padding
-    return Layout(sum(length + -length % multiple for length in lengths), -(pixels + -pixels % multiple))
+    first = sum(length + -length % multiple for length in lengths)
+    return Site(grid, -(pixels + -pixels % multiple), range(first, first + inputs["context"].shape[1]))
 
 
 class FluxOrder(TokenOrder):
     """Follows the prompt when a model patch puts tokens before it, as USO's style reference does."""
 
-    def attach(self, probe: Probe, hooks: ExitStack) -> None:
-        super().attach(probe, hooks)
+    def attach(self, listener: Listener, hooks: ExitStack) -> None:
+        super().attach(listener, hooks)
         embedded: list[Tensor] = []
 
         def on_first_block(_block: nn.Module, _args: Any, kwargs: dict[str, Any]) -> None:
             if not embedded:
                 return  # the block is being recomputed
             text, prompt = kwargs["txt"], embedded.pop()
-            added = text.shape[1] - self.layout.first_pixel
+            added = text.shape[1] - self.site.first_pixel
             if added and not torch.equal(text[:, added:], prompt):
                 raise RuntimeError("CONFORM: a model patch rearranges the prompt's tokens. Bypass that node.")
-            self.layout = Layout(self.layout.first_word + added, text.shape[1])
+            self.site = self.site._replace(first_pixel=text.shape[1], text=range(added, text.shape[1]))
 
         hooks.enter_context(self.network.txt_in.register_forward_hook(lambda _, __, text: embedded.append(text)))
         hooks.enter_context(self.network.double_blocks[0].register_forward_pre_hook(on_first_block, with_kwargs=True))
@@ -88,35 +89,23 @@ class Stack:
         """A ControlNet has the same lists as its model, or some of them."""
         return [block for name in lists or self.preamble + self.lists for block in getattr(network, name, ())]
 
-    def span(self, network: nn.Module, end: float) -> list[nn.Module]:
-        blocks = self.blocks(network, self.lists)
-        first = round(self.depths.first * len(blocks))
-        return blocks[first : max(first + 1, round(end * len(blocks)))]
-
     def taps(self, network: nn.Module) -> list[Tap]:
         order = self.order(network, getattr(network, self.patch_size), self.locate, self.backend)
-        span = self.span(network, self.depths.paper_end)
-        return [TransformerTap(block, block.get_submodule(self.layer), order) for block in span]
+        blocks = self.blocks(network, self.lists)
+        return [TransformerTap(block, block.get_submodule(self.layer), order) for block in blocks]
 
-    def fast_layers(self, network: nn.Module) -> int:
-        return len(self.span(network, self.depths.fast_end))
+    def paper_taps(self, network: nn.Module) -> list[Tap]:
+        taps = self.taps(network)
+        first = round(self.depths.first * len(taps))
+        return taps[first : max(first + 1, round(self.depths.end * len(taps)))]
 
     def loads(self, network: nn.Module, cells: int, text_tokens: int) -> list[BlockMemory]:
         tokens = math.ceil(cells / getattr(network, self.patch_size) ** 2) + (0 if self.layer else text_tokens)
         inputs = tokens * self.width(network)
         return [BlockMemory(block, inputs, self.growth * inputs) for block in self.blocks(network)]
 
-    def family(self, name: str, configs: tuple[str, ...], fast_cost: float) -> Family:
-        return Family(
-            name,
-            configs,
-            self.taps,
-            self.fast_layers,
-            self.blocks,
-            self.loads,
-            calibration=Calibration(fast_cost=fast_cost),
-            fast_allowance=FAST_ALLOWANCE,
-        )
+    def family(self, name: str, configs: tuple[str, ...]) -> Family:
+        return Family(name, configs, self.taps, self.paper_taps, self.blocks, self.loads, fast_allowance=FAST_ALLOWANCE)
 
 
 flux_like = partial(
@@ -174,15 +163,14 @@ PIXART = Stack(
     layer="cross_attn",
 )
 
-# The costs are those of benchmarks/transformer_cost.py, for the dearest model of each family.
 TRANSFORMERS = (
-    MMDIT.family("SD3 and SD3.5", ("SD3",), fast_cost=2.15),
-    FLUX.family("Flux.1", ("Flux", "FluxSchnell", "FluxInpaint"), fast_cost=1.1),
-    FLUX2.family("Flux.2 and Klein", ("Flux2",), fast_cost=1.19),
-    FLUX.family("Chroma", ("Chroma",), fast_cost=1.1),
-    FLUX.family("Chroma Radiance", ("ChromaRadiance",), fast_cost=1.1),
-    QWEN.family("Qwen-Image", ("QwenImage",), fast_cost=1.1),
-    LUMINA.family("Z-Image and Lumina 2", ("ZImage", "Lumina2"), fast_cost=2.0),
-    COSMOS.family("Anima", ("Anima",), fast_cost=1.62),
-    PIXART.family("PixArt", ("PixArtAlpha", "PixArtSigma"), fast_cost=1.7),
+    MMDIT.family("SD3 and SD3.5", ("SD3",)),
+    FLUX.family("Flux.1", ("Flux", "FluxSchnell", "FluxInpaint")),
+    FLUX2.family("Flux.2 and Klein", ("Flux2",)),
+    FLUX.family("Chroma", ("Chroma",)),
+    FLUX.family("Chroma Radiance", ("ChromaRadiance",)),
+    QWEN.family("Qwen-Image", ("QwenImage",)),
+    LUMINA.family("Z-Image and Lumina 2", ("ZImage", "Lumina2")),
+    COSMOS.family("Anima", ("Anima",)),
+    PIXART.family("PixArt", ("PixArtAlpha", "PixArtSigma")),
 )

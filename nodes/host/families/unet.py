@@ -10,9 +10,7 @@ from comfy.ldm.modules.attention import BasicTransformerBlock
 from comfy.ldm.modules.diffusionmodules.openaimodel import Downsample, ResBlock, Upsample
 from torch import Tensor, nn
 
-from ....conform_core.maps import cross_attention_maps
-from ....conform_core.settings import Calibration
-from ..gradient.probe import Probe, Tap
+from .listener import Listener, Site, Tap, call_of
 from .record import BlockMemory, Family
 
 TRANSFORMER_GROWTH = 28  # what a block keeps for the backward pass, in multiples of its input
@@ -25,24 +23,28 @@ class UNetTap:
 
     block: Any
 
-    def attach(self, probe: Probe, hooks: ExitStack) -> None:
+    def attach(self, listener: Listener, hooks: ExitStack) -> None:
         seen: dict[str, Any] = {}
         attention = self.block.attn2
 
         def on_block(_block: nn.Module, _args: Any, kwargs: dict[str, Any]) -> None:
-            seen["grid"] = kwargs["transformer_options"]["activations_shape"][-2:]
+            seen["grid"] = tuple(kwargs["transformer_options"]["activations_shape"][-2:])
 
         def on_queries(_layer: nn.Module, _inputs: Any, q: Tensor) -> None:
             seen["q"] = q
 
         def on_keys(_layer: nn.Module, _inputs: Any, k: Tensor) -> None:
-            probe.check_keys(k.shape[1])
-            maps = cross_attention_maps(seen.pop("q"), k, attention.heads, probe.positions)
-            probe.collect(self, maps.unflatten(-1, seen["grid"]))
+            site = Site(seen["grid"], 0, range(k.shape[1]))
+            listener.hear(self, site, call_of(seen.pop("q"), k, attention.heads))
+            listener.claim = partial(listener.attend, site)
+
+        def on_exit(*_: Any) -> None:
+            listener.claim = None
 
         hooks.enter_context(self.block.register_forward_pre_hook(on_block, with_kwargs=True))
         hooks.enter_context(attention.to_q.register_forward_hook(on_queries))
         hooks.enter_context(attention.to_k.register_forward_hook(on_keys))
+        hooks.enter_context(self.block.register_forward_hook(on_exit))
 
 
 def levels(network: nn.Module) -> Iterator[tuple[Any, int]]:
@@ -54,8 +56,14 @@ def levels(network: nn.Module) -> Iterator[tuple[Any, int]]:
             yield module, level
 
 
-def unet_taps(network: nn.Module, depth: int) -> list[Tap]:
-    """The cross-attention layers that lie `depth` halvings below the latent."""
+def unet_taps(network: nn.Module) -> list[Tap]:
+    return [UNetTap(block) for block, _ in levels(network) if isinstance(block, BasicTransformerBlock)]
+
+
+def paper_taps(network: nn.Module) -> list[Tap]:
+    """The layers of the coarsest level with attention on the way down: 16 x 16 on SD1.5, as in the paper."""
+    way_down = levels(network.get_submodule("input_blocks"))
+    depth = max(level for block, level in way_down if isinstance(block, BasicTransformerBlock))
     blocks = (block for block, level in levels(network) if level == depth)
     return [UNetTap(block) for block in blocks if isinstance(block, BasicTransformerBlock)]
 
@@ -84,30 +92,13 @@ def clip_chunk_insides(tokens: int) -> list[int]:
     return [position for position in range(tokens) if 0 < position % CLIP_CHUNK < CLIP_CHUNK - 1]
 
 
-def unet(name: str, configs: tuple[str, ...], depth: int = 2, **choices: Any) -> Family:
-    # Fast mode reads all the layers too: on the demo model, those on the way up carry nearly all of the gain.
-    return Family(name, configs, partial(unet_taps, depth=depth), None, unet_blocks, unet_loads, **choices)
+def unet(name: str, configs: tuple[str, ...], **choices: Any) -> Family:
+    return Family(name, configs, unet_taps, paper_taps, unet_blocks, unet_loads, **choices)
 
 
 UNETS = (
     unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper", competitors=clip_chunk_insides),
     unet("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), auto="paper"),
-    unet(
-        "SDXL",
-        ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B"),
-        calibration=Calibration(fast_cost=1.8),
-    ),
-    # Tuned step sizes, and SD1.5's cost, so that it gets as many fast updates as SD1.5 can afford.
-    unet(
-        "the demo model",
-        ("ConformDemo",),
-        1,
-        calibration=Calibration(
-            paper_rate=3,
-            fast_reach=0.35,
-            fast_limit=0.13,
-            sharpness=3,
-            objective_rates={"attend_and_excite": 5, "divide_and_bind": 10},
-        ),
-    ),
+    unet("SDXL", ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B")),
+    unet("the demo model", ("ConformDemo",)),
 )

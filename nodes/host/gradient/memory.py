@@ -9,7 +9,7 @@ import comfy.model_management
 
 from ....conform_core.settings import Mode
 from ..families import Family
-from ..text.conditioning import GROUPS_KEY
+from ..text.conditioning import scene_of
 from .gradient_pass import Saving, control_networks
 
 # The block whose backward pass is running also holds gradients and temporaries, as a share of what it kept.
@@ -79,7 +79,7 @@ class Reservation:
         needs = [
             needs_of(patcher.model, self.family, self.mode, entry, shape).least(batch)
             for entry in conds.get("positive") or ()
-            if GROUPS_KEY in entry and len(entry[GROUPS_KEY].groups) > 1
+            if scene_of(entry).can_be_guided
         ]
         # Ordinary steps and gradient passes take turns, so the larger of the two is enough.
         pictures = math.ceil(max(needs, default=0) / patcher.model.memory_required([1, *picture]))

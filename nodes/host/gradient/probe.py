@@ -1,64 +1,62 @@
 """Collects attention maps from chosen layers, and ends the pass after the last of them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any, Protocol
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
 
 import torch
 from comfy.ldm.modules.attention import attention_pytorch
 from torch import Tensor
 
-from ....conform_core.maps import resize
+from ....conform_core.maps import resize, word_maps
+from ..families.listener import Backend, Call, Listener, Site, Tap
 
 
 class LastLayerRead(BaseException):
     """Not an `Exception`, so that no handler in the host or another pack takes it for a failure."""
 
 
-class Tap(Protocol):
-    """Reads one attention layer, and gives its maps to `probe.collect`."""
+def read_maps(site: Site, call: Call, positions: Tensor, prompt_tokens: int) -> Tensor:
+    """Each head's maps of the tokens at `positions`: (batch, head, token, height, width)."""
+    pixels, text, mask = site.pixels(call.q.shape[2]), slice(site.text.start, site.text.stop), call.mask
+    if mask is not None:
+        mask = (mask if mask.shape[2] == 1 else mask[:, :, pixels])[..., text]
+    maps = word_maps(
+        call.q[:, :, pixels], call.k[:, :, text], positions + site.first_word(prompt_tokens), mask, call.scale
+    )
+    return maps.unflatten(-1, site.grid)
 
-    block: Any  # the recomputable block that holds the layer
 
-    def attach(self, probe: "Probe", hooks: ExitStack) -> None: ...
-
-
-class Probe:
+class Probe(Listener):
     """`positions` index the conditioning's token axis, which is `prompt_tokens` long."""
 
     def __init__(self, taps: Sequence[Tap], positions: Sequence[int], prompt_tokens: int, device: torch.device) -> None:
-        self.taps, self.prompt_tokens = taps, prompt_tokens
-        self.last_position = max(positions)
+        super().__init__(taps)
+        self.prompt_tokens, self.last_position = prompt_tokens, max(positions)
         with torch.inference_mode(False):
             self.positions = torch.tensor(positions, device=device)
         self.maps: dict[Tap, Tensor] = {}
-        self.next_attention: Callable[..., Tensor] | None = None  # a tap's claim on the next call
 
     @contextmanager
     def listening(self) -> Iterator[None]:
         self.maps = {}
         try:
-            with ExitStack() as hooks:
-                for tap in self.taps:
-                    tap.attach(self, hooks)
+            with super().listening():
                 yield
         finally:
-            self.maps, self.next_attention = {}, None
+            self.maps = {}
 
-    def attention(self, _backend: object, *args: Any, **kwargs: Any) -> Tensor:
-        """Stands in for the user's attention backend, which may have no gradient."""
-        function, self.next_attention = self.next_attention or attention_pytorch, None
-        return function(*args, **kwargs)
+    def attention(self, backend: Backend, *args: Any, **options: Any) -> Tensor:
+        """The user's attention backend may have no gradient."""
+        return super().attention(attention_pytorch, *args, **options)
 
-    def check_keys(self, count: int) -> None:
-        if count <= self.last_position:
+    def hear(self, tap: Tap, site: Site, call: Call) -> None:
+        if len(site.text) <= self.last_position:
             raise ValueError(
-                f"CONFORM: the groups reach token {self.last_position + 1}, but the model sees only {count}. "
+                f"CONFORM: the groups reach token {self.last_position + 1}, but the model sees only {len(site.text)}. "
                 "Put CONFORM Token Groups after the node that shortens the conditioning."
             )
-
-    def collect(self, tap: Tap, maps: Tensor) -> None:
-        self.maps[tap] = maps
+        self.maps[tap] = read_maps(site, call, self.positions, self.prompt_tokens).mean(1)
         if tap is self.taps[-1]:
             raise LastLayerRead
 

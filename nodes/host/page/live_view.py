@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ....conform_core.pictures.heat_maps import stretch
-from ....conform_core.report import Report, Trace
+from ....conform_core.report import Report
+from ....conform_core.trace import Trace
 
 
 def view_of(report: Report) -> dict[str, Any]:

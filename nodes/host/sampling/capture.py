@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from ....conform_core.maps import group_means
+from ....conform_core.scene import Scene
 from ..families import Family, family_of
 from ..gradient.gradient_pass import GradientPass, input_scale
-from ..text.conditioning import GROUPS_KEY, PromptGroups
+from ..text.conditioning import scene_of
 from .wrapper import with_guidance
 
 # Shares of the way from noise to picture: enough noise that the model needs the prompt, and the layout still shows.
@@ -34,8 +35,8 @@ class CaptureSampler:
         model, entries = guider.inner_model, guider.conds["positive"]
         progress = comfy.utils.ProgressBar(len(entries) * len(LOOK_AT))
         for entry in entries:
-            groups = entry[GROUPS_KEY].groups
-            positions = [position for group in groups for position in group.positions]
+            groups = scene_of(entry).subjects
+            positions = [position for group in groups for position in group.words]
             reader = GradientPass(model, self.family, "paper", entry, positions, latent.device)
             looks = []
             for seed, sigma in enumerate(sigmas[:-1]):
@@ -46,17 +47,17 @@ class CaptureSampler:
                 level = sigma.repeat(len(latent))
                 looks.append(reader.maps(noisy * input_scale(model, level), level, options["model_options"]))
                 progress.update(1)
-            labels = torch.tensor([n for n, group in enumerate(groups) for _ in group.positions])
+            labels = torch.tensor([n for n, group in enumerate(groups) for _ in group.words])
             self.maps.append(group_means(torch.stack(looks).mean(0).float().cpu(), labels, len(groups)))
         return latent
 
 
-def grouped_entries(conditioning: list[Any]) -> dict[PromptGroups, list[Any]]:
+def grouped_entries(conditioning: list[Any]) -> dict[Scene[int], list[Any]]:
     """One entry for each prompt that has groups."""
-    entries: dict[PromptGroups, list[Any]] = {}
+    entries: dict[Scene[int], list[Any]] = {}
     for text, options in conditioning:
-        if GROUPS_KEY in options and options[GROUPS_KEY].groups:
-            entries.setdefault(options[GROUPS_KEY], [text, {k: v for k, v in options.items() if k not in LIMITS}])
+        if scene_of(options).subjects:
+            entries.setdefault(scene_of(options), [text, {k: v for k, v in options.items() if k not in LIMITS}])
     if not entries:
         raise ValueError(
             "CONFORM: the conditioning has no groups, so there is nothing to look for. "
@@ -92,4 +93,4 @@ def capture(model: Any, conditioning: list[Any], samples: Tensor) -> tuple[list[
     maps = torch.cat(sampler.maps, dim=1)
     if not maps.isfinite().all():
         raise ValueError("CONFORM: the model's attention is not finite. Check the latent, or try bf16 or fp32.")
-    return [group.label for record in entries for group in record.groups], maps
+    return [group.label for record in entries for group in record.subjects], maps

@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from ....conform_core.guide import Guide, Update
-from ....conform_core.report import Trace
 from ....conform_core.schedule import Step
 from ....conform_core.settings import Settings
+from ....conform_core.trace import Trace
 from ..families import Family
 from ..gradient.gradient_pass import GradientPass
 from ..gradient.memory import starting_saving
-from ..text.conditioning import GROUPS_KEY
+from ..text.conditioning import scene_of
 
 
 def region_of(entry: dict[str, Any], noise: Tensor, denoise_mask: Tensor | None) -> Tensor | None:
@@ -43,17 +43,18 @@ class GuidedPrompt:
         noise: Tensor,
         denoise_mask: Tensor | None,
     ) -> None:
-        groups = entry[GROUPS_KEY].groups
-        positions = [position for group in groups for position in group.positions]
+        scene = scene_of(entry)
+        positions = list(scene.words)
         if settings.takes_shares:
             positions += sorted(set(family.competitors(entry["cross_attn"].shape[1])) - set(positions))
-        sizes, is_noun = [len(g.positions) for g in groups], [noun for g in groups for noun in g.is_noun]
+        sizes = [len(subject.words) for subject in scene.subjects]
+        is_noun = [word in subject.nouns for subject in scene.subjects for word in subject.words]
         self.entry = entry
         self.region = region_of(entry, noise, denoise_mask)
         self.guide = Guide(sizes, settings, noise.device, is_noun, family.calibration.sharpness)
         self.gradient_pass = GradientPass(model, family, settings.mode, entry, positions, noise.device)
         self.gradient_pass.saving = starting_saving(model, family, settings.mode, entry, noise)
-        self.trace = Trace([group.label for group in groups])
+        self.trace = Trace(scene)
 
     def nudges(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Iterator[Tensor]:
         """The unit-variance latent after each of the step's updates."""

@@ -17,7 +17,7 @@ from ....conform_core.settings import Settings
 from ..families import Family, family_of
 from ..gradient.gradient_pass import input_scale
 from ..gradient.memory import Reservation
-from ..text.conditioning import GROUPS_KEY
+from ..text.conditioning import SCENE_KEY, scene_of
 from .guided_prompt import GuidedPrompt
 from .shift import Shift
 
@@ -35,10 +35,10 @@ def progress_at(model: Any, sigmas: list[float], noise: Tensor, latent: Tensor |
 
 
 def why_unguided(entries: list[dict[str, Any]], prompts: list[GuidedPrompt], steps: list[Step]) -> str:
-    records = [entry[GROUPS_KEY] for entry in entries if GROUPS_KEY in entry]
+    records = [entry[SCENE_KEY] for entry in entries if SCENE_KEY in entry]
     if not records:
         return "the positive prompt has no groups. Encode it with CONFORM Token Groups."
-    if all(len(record.groups) < 2 for record in records):
+    if not any(record.can_be_guided for record in records):
         return f"the prompt has fewer than two groups, so there is nothing to contrast. {records[0].note}".strip()
     if not prompts:
         return "the grouped prompt has a strength of 0."
@@ -68,9 +68,7 @@ class Run:
         self.prompts = [
             GuidedPrompt(self.model, family, settings, entry, noise, denoise_mask)
             for entry in entries
-            if GROUPS_KEY in entry
-            and len(entry[GROUPS_KEY].groups) > 1
-            and entry.get("strength", 1) * entry.get("mask_strength", 1) != 0
+            if scene_of(entry).can_be_guided and entry.get("strength", 1) * entry.get("mask_strength", 1) != 0
         ]
         passes_per_step = 1 if guider.cfg == 1 else 2
         steps = plan(progress_at(self.model, sigmas, noise, latent), settings, family.calibration, passes_per_step)

@@ -6,8 +6,8 @@ from typing import Any
 
 import comfy.sd
 
-from ....conform_core.groups import GroupsError, ResolvedGroups, Word, find_nouns
-from .conditioning import GROUPS_KEY, PromptGroups, TokenGroup
+from ....conform_core.groups import GroupsError, ResolvedGroups, Word
+from .conditioning import SCENE_KEY
 from .tokens import locate_words, token_count
 
 # In the text that describes a given conditioning, this line stands where Conditioning (Concat) joined two prompts.
@@ -16,7 +16,7 @@ _CONCAT_LINE = re.compile(r"\r?\n[ \t]*CONCAT[ \t]*\r?\n")
 
 def attach_groups(clip: comfy.sd.CLIP, text: str, resolved: ResolvedGroups, given: list[Any] | None) -> list[Any]:
     """`given`, or else the encoding of `text`, with the groups on every entry."""
-    words = [word for group in resolved.groups for word in group]
+    words = resolved.scene.words
     positions: dict[Word, tuple[int, ...]] = {}
     length = 0
     for start, end in [(0, len(text))] if given is None else _concatenated_parts(text):
@@ -36,12 +36,8 @@ def attach_groups(clip: comfy.sd.CLIP, text: str, resolved: ResolvedGroups, give
                 "joined, put a line that says CONCAT."
             )
 
-    groups = tuple(
-        TokenGroup(" ".join(word.text for word in group), tuple(positions[word] for word in group), nouns)
-        for group, nouns in zip(resolved.groups, find_nouns(text, resolved.groups), strict=True)
-    )
-    record = PromptGroups(groups, resolved.note)
-    return [[tensor, {**options, GROUPS_KEY: record}] for tensor, options in conditioning]
+    scene = resolved.scene.map(positions.__getitem__)
+    return [[tensor, {**options, SCENE_KEY: scene}] for tensor, options in conditioning]
 
 
 def _concatenated_parts(text: str) -> Iterator[tuple[int, int]]:

@@ -1,0 +1,97 @@
+"""How a family shows the rest of the pack the attention calls in which the picture attends to the prompt."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple, Protocol
+
+from einops import rearrange
+from torch import Tensor
+
+# One of ComfyUI's attention functions: (q, k, v, heads, mask, **options).
+Backend = Callable[..., Tensor]
+
+
+class Site(NamedTuple):
+    """Where the picture and the prompt lie in one attention call."""
+
+    grid: tuple[int, ...]
+    first_pixel: int  # the query at which the picture starts, row by row; from the end if negative
+    text: range  # the keys that hold the conditioning, with any padding that the model adds to it
+    padded_left: bool = False
+
+    def pixels(self, queries: int) -> slice:
+        first = self.first_pixel % queries
+        return slice(first, first + math.prod(self.grid))
+
+    def first_word(self, prompt_tokens: int) -> int:
+        """Where among `text` a conditioning of this length starts."""
+        return len(self.text) - prompt_tokens if self.padded_left else 0
+
+
+class Call(NamedTuple):
+    """Queries and keys as (batch, head, token, dim), and a mask that broadcasts to their product."""
+
+    q: Tensor
+    k: Tensor
+    mask: Tensor | None = None
+    scale: float | None = None
+
+
+class Tap(Protocol):
+    """Finds one such call in each pass."""
+
+    block: Any  # the recomputable block that makes the call
+
+    def attach(self, listener: "Listener", hooks: ExitStack) -> None: ...
+
+
+def by_head(tensor: Tensor, dim: int, skip_reshape: bool = False) -> Tensor:
+    return tensor if skip_reshape else rearrange(tensor.flatten(2), "b n (h d) -> b h n d", d=dim)
+
+
+def call_of(q: Tensor, k: Tensor, heads: int, mask: Tensor | None = None, **options: Any) -> Call:
+    """From the arguments of a backend."""
+    skip_reshape = options.get("skip_reshape", False)
+    dim = q.shape[-1] if skip_reshape else q.shape[2:].numel() // heads
+    q, k = by_head(q, dim, skip_reshape), by_head(k, dim, skip_reshape)
+    if k.shape[1] != heads:
+        k = k.repeat_interleave(heads // k.shape[1], dim=1)
+    if mask is not None and mask.ndim < 4:
+        mask = mask.reshape(-1, 1, *mask.shape[-2:])
+    return Call(q, k, mask, options.get("scale"))
+
+
+class Listener:
+    """Is told of its taps' calls. Set `attention` as the pass's `optimized_attention_override`."""
+
+    def __init__(self, taps: Sequence[Tap]) -> None:
+        self.taps = taps
+        self.claim: Callable[..., Tensor] | None = None  # a tap's claim on the next call; it is given the backend too
+
+    @contextmanager
+    def listening(self) -> Iterator[None]:
+        try:
+            with ExitStack() as hooks:
+                for tap in self.taps:
+                    tap.attach(self, hooks)
+                yield
+        finally:
+            self.claim = None
+
+    def attention(self, backend: Backend, *args: Any, **options: Any) -> Tensor:
+        claim, self.claim = self.claim, None
+        return claim(backend, *args, **options) if claim else backend(*args, **options)
+
+    def hear(self, tap: Tap, site: Site, call: Call) -> None:
+        """A tap's queries and keys, before attention runs."""
+
+    def attend(self, site: Site, backend: Backend, *args: Any, **options: Any) -> Tensor:
+        """Runs a tap's attention. It is not called where another pack has replaced the layer."""
+        return backend(*args, **options)
+
+    def hear_and_attend(
+        self, tap: Tap, site: Site, backend: Backend, q: Tensor, k: Tensor, v: Tensor, *args: Any, **options: Any
+    ) -> Tensor:
+        self.hear(tap, site, call_of(q, k, *args, **options))
+        return self.attend(site, backend, q, k, v, *args, **options)
