@@ -6,6 +6,7 @@ from comfyui_conform.conform_core.guide import Guide
 from comfyui_conform.conform_core.settings import Settings
 from comfyui_conform.nodes.host.families import family_of
 from comfyui_conform.nodes.host.gradient.gradient_pass import GradientPass, Saving
+from comfyui_conform.nodes.host.gradient.probe import Probe
 from comfyui_conform.nodes.host.text.conditioning import scene_of
 
 from harness.random_models import seeded
@@ -21,7 +22,11 @@ class Landscape:
         positions = [position for group in groups for position in group.words]
         self.sigma, self.options = sigma, options
         self.guide = Guide([len(group.words) for group in groups], Settings(mode), sigma.device)
-        self.gradient_pass = GradientPass(model, family_of(model), mode, entry, positions, sigma.device)
+        family = family_of(model)
+        probe = Probe(
+            family.taps_for(model.diffusion_model, mode), positions, entry["cross_attn"].shape[1], sigma.device
+        )
+        self.gradient_pass = GradientPass(model, family, entry, probe)
         self.gradient_pass.saving = saving
 
     def maps(self, latent):

@@ -1,7 +1,7 @@
 """The function that the core is handed: a unit-variance latent in, one prompt's attention maps out."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from enum import IntEnum
 from functools import partial
@@ -12,7 +12,6 @@ import comfy.utils
 import torch
 from torch import Tensor, nn
 
-from ....conform_core.settings import Mode
 from ..families import Family
 from .plain_running import checkpoint_kernels, pass_options, running_plainly
 from .probe import LastLayerRead, Probe
@@ -59,12 +58,13 @@ def one_picture(entry: dict[str, Any], index: int, batch: int) -> dict[str, Any]
 class GradientPass:
     """Runs the model on one processed conditioning entry, as far as the last layer read."""
 
-    def __init__(
-        self, model: Any, family: Family, mode: Mode, entry: dict[str, Any], positions: Sequence[int], device: Any
-    ) -> None:
-        self.model, self.entry = model, entry
+    def __init__(self, model: Any, family: Family, entry: Any, probe: Any, *old: Any) -> None:
+        """`probe.taps` may change between passes, but not between a pass and its backward half."""
+        if old:  # (mode, entry, positions, device), until the callers have moved
+            taps = family.taps_for(model.diffusion_model, entry)
+            entry, probe = probe, Probe(taps, old[0], probe["cross_attn"].shape[1], old[1])
+        self.model, self.entry, self.probe = model, entry, probe
         networks = [model.diffusion_model, *control_networks(entry)]
-        self.probe = Probe(family.taps_for(networks[0], mode), positions, entry["cross_attn"].shape[1], device)
         self.listening = partial(running_plainly, networks[0], self.probe, checkpoint_kernels(networks))
         self.recorder = Recorder(networks, self.listening)
         self.blocks = [block for network in networks for block in family.blocks(network)]
