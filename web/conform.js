@@ -1,12 +1,10 @@
 // The pack's entry point in the page: gives each node its panel.
 
 import { app } from "../../scripts/app.js";
-import { addGroupEditor } from "./group_editor.js";
 import { addLiveView, followRuns, redrawViews } from "./live_view.js";
 import { element, replaceStalePanels } from "./panel.js";
 
 const PANELS = {
-  ConformTokenGroups: addGroupEditor,
   ConformGuidance: addLiveView,
   ConformKSampler: addLiveView,
 };

@@ -7,7 +7,15 @@ import { addPanel, after, element, inGroup } from "./panel.js";
 const KEYS_HELP = "Arrows choose a word, 1 to 9 put it in that group, and 0 takes it out.";
 const NO_CHIPS = { words: [], automatic: true, editable: false, note: "", error: "" };
 
-export const addGroupEditor = (node) => new GroupEditor(node);
+app.registerExtension({
+  name: "conform.editor",
+  init() {
+    document.head.append(element("link", { rel: "stylesheet", href: new URL("group_editor.css", import.meta.url) }));
+  },
+  nodeCreated(node) {
+    if (node.comfyClass === "ConformTokenGroups") new GroupEditor(node);
+  },
+});
 
 class GroupEditor {
   chips = NO_CHIPS;

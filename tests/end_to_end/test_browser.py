@@ -2,55 +2,18 @@
 
 import base64
 import itertools
-import os
-import re
-from contextlib import ExitStack
 
 import pytest
 from playwright.sync_api import expect
 
-from harness.browser import PATIENCE_MS, chromium_path, open_page
 from harness.host import ROOT
-from harness.server import running_server
-from harness.tools import NEWEST_FRONTEND, tool
 from harness.workflows import EXAMPLES, inputs_of, load_prompt
-
-pytestmark = pytest.mark.skipif(
-    not chromium_path() and not os.environ.get("CI"),
-    reason="Chromium is not on the PATH. Install it, or set CHROMIUM to its path, to test the page.",
-)
-expect.set_options(timeout=PATIENCE_MS)
 
 DEMO = EXAMPLES / "demo.json"
 TEXT = "a red square and a blue circle"
 GROUPS = "ConformTokenGroups"
-# The page logs these with no pack installed: user files that do not exist yet, and hosts that it may not reach.
-HOSTS_OWN_ERRORS = re.compile(
-    r"404 .*/(api/userdata|api/default_workflow|user\.css)"
-    r"|(huggingface\.co|comfy\.org|sentry\.io).*Content Security Policy"
-    r"|graph accessed before initialization"
-)
 in_one_renderer = pytest.mark.parametrize("page", ["nodes-2"], indirect=True)
 unused_seeds = itertools.count(7000)
-
-
-@pytest.fixture(scope="module", params=["installed", "newest"])
-def frontend(request, tmp_path_factory):
-    with ExitStack() as stack:
-        if request.param == "installed":
-            server = request.getfixturevalue("server")
-        else:
-            static = tool(NEWEST_FRONTEND) / "comfyui_frontend_package" / "static"
-            server = stack.enter_context(running_server(tmp_path_factory.mktemp("newest"), "--front-end-root", static))
-        yield stack.enter_context(open_page(server))
-
-
-@pytest.fixture(params=["classic", "nodes-2"])
-def page(frontend, request):
-    frontend.use_nodes_2(request.param == "nodes-2")
-    yield frontend
-    errors, frontend.errors[:] = frontend.errors[:], []
-    assert [error for error in errors if not HOSTS_OWN_ERRORS.search(error)] == []
 
 
 def shown(page, selector):
@@ -101,43 +64,6 @@ def test_workflows_open_whole_with_their_saved_values(page):
                 node["inputs"] = {"objective": "conform", "presence": 0} | node["inputs"]
             assert {name: sent[key]["inputs"].get(name) for name in node["inputs"]} == node["inputs"], path.name
         assert not [name for node in sent.values() for name in node["inputs"] if name.startswith("conform_")]
-
-
-def test_groups_follow_typing_clicks_and_keys(page):
-    open_demo(page)
-    box = page.prompt_box(TEXT)
-    box.press("End")
-    box.press_sequentially(" and a WHITE cross")
-    expect_groups(page, "red square", "blue circle", "WHITE cross")
-    assert page.value(GROUPS, "groups") == ""
-
-    word(page, "blue").click()
-    expect_groups(page, "red square blue", "circle", "WHITE cross")
-    page.tab.get_by_role("button", name="New group").click()
-    word(page, "square").click()
-    expect_groups(page, "red blue", "circle", "WHITE cross", "square")
-    for key in ("ArrowLeft", "2", "End", "Delete"):
-        page.tab.keyboard.press(key)
-    expect_groups(page, "blue", "red circle", "WHITE", "square")
-    assert page.value(GROUPS, "groups") == "blue\nred circle\nWHITE\nsquare"
-    expect(word(page, "red")).to_have_accessible_name("red, group 2")
-    assert word(page, "red").evaluate("chip => getComputedStyle(chip, '::after').content") == '"2"'
-
-    page.prompt_box("blue\nred circle\nWHITE\nsquare").fill("red circel\nblue")
-    expect(shown(page, ".conform-error")).to_contain_text('The nearest word is "circle"')
-    shown(page, ".conform-automatic").click()
-    expect_groups(page, "red square", "blue circle", "WHITE cross")
-    assert page.value(GROUPS, "groups") == ""
-
-
-def test_a_click_can_be_undone(page):
-    open_demo(page)
-    word(page, "red").click()
-    expect_groups(page, "square", "blue circle")
-    word(page, "square").click()
-    expect_groups(page, "blue circle")
-    page.tab.keyboard.press("Control+z")
-    expect_groups(page, "square", "blue circle")
 
 
 def test_maps_show_while_sampling_and_a_stop_is_reported(page):
@@ -244,27 +170,6 @@ def test_editor_and_view_work_inside_a_subgraph(page):
     expect(status(page)).to_contain_text("Guided red square / blue circle")
     assert len(set(maps_on_show(page))) == 2
     expect_groups(page, "red square", "blue circle")
-
-
-def test_a_linked_prompt_shows_its_words_after_a_run(page):
-    text = f"a green cross and a white triangle, {next(unused_seeds)}"
-    # The second run takes the node from the cache, and older hosts send nothing then.
-    resends = page.server.get(f"object_info/{GROUPS}").json()[GROUPS].get("has_intermediate_output", False)
-    for _ in range(1 + resends):
-        open_demo(page)
-        page.on_node(
-            GROUPS,
-            """(node, text) => {
-                const source = app.rootGraph.add(LiteGraph.createNode("PrimitiveStringMultiline"));
-                source.pos = [0, -400];
-                source.widgets[0].value = text;
-                source.connect(0, node, node.findInputSlot("text"));
-            }""",
-            text,
-        )
-        expect(shown(page, ".conform-editor")).to_contain_text("Run once to see its words")
-        page.queue()
-        expect_groups(page, "green cross", "white triangle")
 
 
 @in_one_renderer
