@@ -48,3 +48,11 @@ class Shift:
 
     def remember(self, x: Tensor, sigma: Tensor, denoised: Tensor) -> None:
         self.last_call = self.noise_in(x, sigma, denoised), sigma, denoised
+
+    def handed_on(self, samples: Tensor, level: float) -> Tensor:
+        """A run's result at noise level `level`. The next sampler node takes over its noise, and the shift with it."""
+        if level == 0 or self.per_sigma is None:
+            return samples
+        sigma = samples.new_tensor([level])
+        leftover = self.applied(torch.zeros_like(samples), sigma)
+        return samples + self.model_sampling.inverse_noise_scaling(sigma, leftover)
