@@ -1,4 +1,4 @@
-"""The UNet families: SD1.x, SD2, SDXL and the demo model."""
+"""The UNet families: SD1.x, SD2 and SDXL."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -100,5 +100,4 @@ UNETS = (
     unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper", competitors=clip_chunk_insides),
     unet("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), auto="paper"),
     unet("SDXL", ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B")),
-    unet("the demo model", ("ConformDemo",)),
 )
