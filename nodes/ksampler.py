@@ -8,7 +8,7 @@ from comfy_api.latest import io
 import nodes
 
 from ..conform_core.pictures.step_figure import step_figure
-from ..conform_core.report import Report
+from ..conform_core.report import DENOISE_ZERO, STRENGTH_ZERO, Report
 from .guidance import mode_and_strength
 from .host.page.announce import announcer
 from .host.sampling.wrapper import knobs_of, with_guidance
@@ -73,5 +73,5 @@ class ConformKSampler(io.ComfyNode):
         guided = with_guidance(model, mode, strength, observe, **knobs_of(model))
         (latent,) = nodes.KSampler().sample(guided, **sampling)
         if not reports:
-            observe(Report(mode, 0, reason=f"{'denoise' if strength else 'strength'} is 0.", finished=True))
+            observe(Report(mode, 0, reason=DENOISE_ZERO if strength else STRENGTH_ZERO, finished=True))
         return io.NodeOutput(latent, step_figure(reports[0], len(latent["samples"])))

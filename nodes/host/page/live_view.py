@@ -12,11 +12,7 @@ from ....conform_core.trace import Trace
 
 
 def view_of(report: Report) -> dict[str, Any]:
-    running = (
-        f"Guiding: {report.mode} mode, step {int(report.position) + 1} of {report.steps}, update {report.updates}."
-    )
-    return {
-        "summary": report.summary() if report.finished else running,
+    return report.outcome().as_json() | {
         "finished": report.finished,
         "prompts": [prompt_view(trace, report) for trace in report.traces if trace.losses],
     }
