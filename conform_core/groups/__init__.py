@@ -1,7 +1,17 @@
-"""Which words of a prompt belong together. Plain Python: no tokenizer, no torch."""
+"""Reads a prompt as a scene. Plain Python: no tokenizer, no torch."""
 
-from .nouns import find_nouns
-from .resolve import ResolvedGroups, format_groups, resolve_groups
+from .resolve import ResolvedGroups, find_nouns, format_groups, resolve_groups, write_scene
+from .syntax import COUNTS
 from .words import GroupsError, Word, prompt_words
 
-__all__ = ["GroupsError", "ResolvedGroups", "Word", "find_nouns", "format_groups", "prompt_words", "resolve_groups"]
+__all__ = [
+    "COUNTS",
+    "GroupsError",
+    "ResolvedGroups",
+    "Word",
+    "find_nouns",
+    "format_groups",
+    "prompt_words",
+    "resolve_groups",
+    "write_scene",
+]

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from .lexicon import listed
 from .phrases import Phrase, find_phrases
+from .prompt import Prompt
+from .reading import Reading, Thing
 from .roles import ATTRIBUTES, DETERMINERS
-from .syntax import Prompt
 from .terms import Term, split_terms
 
 MAX_GROUPS = 8
@@ -120,3 +121,15 @@ def _is_foreign(prompt: Prompt, terms: list[Term]) -> bool:
     foreign = sum(term.is_a("foreign") for term in latin)
     english = len(latin) - len(unknown) - foreign
     return foreign + accented > max(english, 1) or (bool(words) and not latin)
+
+
+def read_prompt(prompt: Prompt) -> Reading:
+    things = [
+        Thing([i for t in phrase.terms for i in t.words], [i for t in phrase.nouns for i in t.words])
+        for phrase in find_phrases(split_terms(prompt))
+        if phrase.nouns
+    ]
+    thing_at = {index: thing for thing in things for index in thing.words}
+    groups, note = find_groups(prompt)
+    subjects = [Thing(group, thing_at[group[0]].nouns if group[0] in thing_at else group[-1:]) for group in groups]
+    return Reading(things + subjects, subjects, note)

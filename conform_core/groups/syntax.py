@@ -1,32 +1,28 @@
-"""The groups text: one group a line, read against a prompt's words and written back."""
+"""Parses a groups text: `owner: part; part @place @count`, one subject a line."""
 
-import difflib
 import re
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
-from .words import GroupsError, Word, prompt_words, touch
+from ..scene import Place
+from .prompt import Prompt  # noqa: F401
+from .words import GroupsError, prompt_words, without_markup
 
 NO_GROUPS = "none"
 MAX_GROUP_WORDS = 256
+COUNTS = range(2, 6)
 
-# Bounds the search for the nearest occurrences, which tries each of the rarest word's.
-_MAX_ANCHORS = 50
-# A word across a comma or a full stop counts as this many words further away.
-_PUNCTUATION_DISTANCE = 4
-_PUNCTUATION = re.compile(r"[,.;!?\r\n\uff0c\u3001\u3002]")
-_FULL_WIDTH = str.maketrans("\uff03\uff5c\uff0c\uff1b\u3001\u200b", "#|,,, ")
-_NUMBERED = re.compile(r"([^#]*)#(\d{1,6})\W*")
-
-# Neighbouring words of the prompt that count as one, by index: `t-shirt` is a run of two.
-Run = range
+_PLACES: dict[str, Place] = {
+    **{"top": "top", "bottom": "bottom", "left": "left", "right": "right"},
+    **dict.fromkeys(("centre", "center", "middle"), "centre"),
+}
+_FULL_WIDTH = str.maketrans("\uff03\uff5c\uff0c\uff1b\uff1a\uff0a\uff20\u3001\u200b", "#|,;:*@, ")
+_HEX_SIGN = re.compile(r"#(?=[0-9a-fA-F]{6}\b)")
+_NUMBERED = re.compile(r"([^#]*)#(\d{1,5})\W*")
+_MARK = re.compile(r"@ ?([\w-]*)")
 
 
 @dataclass(frozen=True)
-class _Choice:
+class Choice:
     """One spelling that a term accepts, and the occurrence that `#n` forces."""
 
     text: str
@@ -34,166 +30,97 @@ class _Choice:
     occurrence: int | None
 
 
-_Term = tuple[_Choice, ...]
+Term = tuple[Choice, ...]
 
 
-class Prompt:
-    """A prompt, indexed for reading and writing groups texts."""
+@dataclass(frozen=True)
+class Pattern:
+    """An owner or a part, as typed. A `starred` one also takes whatever describes its nouns."""
 
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.words = prompt_words(text)
-        self.keys = tuple(word.key for word in self.words)
-        self._starts: dict[str, list[int]] = defaultdict(list)
-        for index, key in enumerate(self.keys):
-            self._starts[key].append(index)
-        steps = (
-            1 + _PUNCTUATION_DISTANCE * bool(_PUNCTUATION.search(text, left.end, right.start))
-            for left, right in pairwise(self.words)
-        )
-        self._places = list(accumulate(steps, initial=0))
-
-    def span(self, run: Run) -> Word:
-        start, end = self.words[run[0]].start, self.words[run[-1]].end
-        return Word(self.text[start:end], start, end)
-
-    def runs(self, indices: Iterable[int]) -> list[Run]:
-        """The words at `indices` in the prompt's order, joined where they touch."""
-        runs: list[Run] = []
-        for index in sorted(set(indices)):
-            if runs and runs[-1].stop == index and touch(self.text, self.words[index - 1], self.words[index]):
-                runs[-1] = range(runs[-1].start, index + 1)
-            else:
-                runs.append(range(index, index + 1))
-        return runs
-
-    def read(self, groups: str) -> list[list[Run]]:
-        """Each line's words. No word of the prompt lands in two groups."""
-        lines = _parse(groups)
-        owners: dict[int, int] = {}
-        chosen: dict[int, list[Run]] = {number: [] for number in lines}
-        # Forced occurrences go first, so that no earlier line takes them by nearness.
-        for forced in (True, False):
-            for number, terms in lines.items():
-                due = [term for term in terms if all(choice.occurrence for choice in term) == forced]
-                for run in self._nearest(due, chosen[number], owners, number):
-                    owners.update(dict.fromkeys(run, number))
-                    chosen[number].append(run)
-        return [
-            [part for run in sorted(runs, key=lambda run: run.start) for part in self.runs(run)]
-            for runs in chosen.values()
-        ]
-
-    def write(self, groups: list[list[Run]]) -> str:
-        """A text that `read` turns back into `groups`. It numbers repeated words only if it has to."""
-        if not groups:
-            return NO_GROUPS
-        plain = "\n".join(" ".join(self.span(run).text for run in runs) for runs in groups)
-        try:
-            if self.read(plain) == groups:
-                return plain
-        except GroupsError:
-            pass
-        return "\n".join(" ".join(map(self._numbered, runs)) for runs in groups)
-
-    def _numbered(self, run: Run) -> str:
-        keys = self.keys[run.start : run.stop]
-        occurrences = self._occurrences(keys)
-        needs_number = len(occurrences) > 1 or keys == (NO_GROUPS,)
-        return self.span(run).text + (f"#{occurrences.index(run) + 1}" if needs_number else "")
-
-    def _occurrences(self, keys: tuple[str, ...]) -> list[Run]:
-        size = len(keys)
-        return [range(at, at + size) for at in self._starts.get(keys[0], ()) if self.keys[at : at + size] == keys]
-
-    def _nearest(self, terms: list[_Term], fixed: list[Run], owners: dict[int, int], line: int) -> list[Run]:
-        """One free occurrence of each term, as close together as they come. The earliest wins a tie."""
-        if not terms:
-            return []
-        options = [self._free(term, owners, line) for term in terms]
-        anchors = fixed[:1] or min(options, key=len)
-        if len(anchors) > _MAX_ANCHORS:
-            raise GroupsError(
-                f"Groups line {line}: each word is in the prompt over {_MAX_ANCHORS} times. Pick one, as in red#2."
-            )
-        best: tuple[int, list[Run]] | None = None
-        for anchor in anchors:
-            runs = self._around(anchor, options)
-            cost = sum(self._distance(anchor, run) for run in runs)
-            if len(runs) == len(terms) and (best is None or cost < best[0]):
-                best = cost, runs
-        if best is None:
-            raise GroupsError(f"Groups line {line} names a word more often than the prompt has it. Remove the repeat.")
-        return best[1]
-
-    def _around(self, anchor: Run, options: list[list[Run]]) -> list[Run]:
-        runs: list[Run] = []
-        used: set[int] = set()
-        for candidates in sorted(options, key=len):
-            middle = bisect_left(candidates, anchor.start, key=lambda run: run.start)
-            sides = range(middle - 1, -1, -1), range(middle, len(candidates))
-            nearby = [next((candidates[i] for i in side if used.isdisjoint(candidates[i])), None) for side in sides]
-            if any(nearby):
-                runs.append(min(filter(None, nearby), key=lambda run: self._distance(anchor, run)))
-                used.update(runs[-1])
-        return runs
-
-    def _distance(self, one: Run, other: Run) -> int:
-        return abs(self._places[one.start] - self._places[other.start])
-
-    def _free(self, term: _Term, owners: dict[int, int], line: int) -> list[Run]:
-        found: list[Run] = []
-        for choice in term:
-            runs = self._occurrences(choice.keys)
-            found += runs[choice.occurrence - 1 : choice.occurrence] if choice.occurrence else runs
-        name = "|".join(choice.text for choice in term)
-        if not found:
-            raise GroupsError(f'Groups line {line}: "{name}" is not in the prompt. {self._hint(term)}')
-        free = sorted((run for run in found if owners.keys().isdisjoint(run)), key=lambda run: run.start)
-        if not free:
-            owner = next(owners[index] for index in found[0] if index in owners)
-            raise GroupsError(
-                f'Groups line {line}: "{name}" already belongs to line {owner}. '
-                "A word can be in one group only: remove it here, or write it again in the prompt."
-            )
-        return free
-
-    def _hint(self, term: _Term) -> str:
-        for choice in term:
-            if count := len(self._occurrences(choice.keys)):
-                return f"The prompt has {count} of that word, so the number after # can be at most {count}."
-        if not self.words:
-            return "The prompt has no words: write it first."
-        keys = [key for choice in term for key in choice.keys]
-        missing = next((key for key in keys if key not in self._starts), keys[0])
-        nearest = difflib.get_close_matches(missing[:64], list(self._starts), n=1, cutoff=0)[0]
-        return f'The nearest word is "{self.words[self._starts[nearest][0]].text}". Correct it or remove it.'
+    terms: tuple[Term, ...]
+    starred: bool
 
 
-def _parse(groups: str) -> dict[int, list[_Term]]:
-    """The terms of each line that has any, by line number."""
-    words = prompt_words(groups)
-    if [word.key for word in words] == [NO_GROUPS]:
-        return {}
-    lines: dict[int, list[_Term]] = {}
-    for number, line in enumerate(groups.translate(_FULL_WIDTH).splitlines(), 1):
-        line = re.sub(r" ?([|#]) ?", r"\1", " ".join(line.split()))
-        for written in re.split(r"[ ,;]", line):
-            choices = (_parse_choice(text, number) for text in written.split("|"))
-            if term := tuple(choice for choice in choices if choice.keys):
-                lines.setdefault(number, []).append(term)
-    if (
-        count := sum(len(choice.keys) for terms in lines.values() for term in terms for choice in term)
-    ) > MAX_GROUP_WORDS:
-        raise GroupsError(f"The groups name {count:,} words, and the limit is {MAX_GROUP_WORDS}. Keep the main ones.")
+@dataclass(frozen=True)
+class Line:
+    number: int
+    owner: Pattern
+    parts: tuple[Pattern, ...]
+    place: tuple[Place, ...]
+    count: int
+
+
+def parse_groups(groups: str) -> list[Line]:
+    """The lines that name any words."""
+    if [word.key for word in prompt_words(groups)] == [NO_GROUPS]:
+        return []
+    lines: list[Line] = []
+    size = 0
+    for number, text in enumerate(groups.translate(_FULL_WIDTH).splitlines(), 1):
+        if ("@" in text or prompt_words(text)) and (line := _parse_line(text, number)):
+            lines.append(line)
+            size += sum(len(c.keys) for pattern in (line.owner, *line.parts) for term in pattern.terms for c in term)
+            check_size(size, number)
     return lines
 
 
-def _parse_choice(text: str, line: int) -> _Choice:
+def check_size(words: int, line: int | None = None) -> None:
+    if words > MAX_GROUP_WORDS:
+        raise GroupsError(f"The groups name too many words: the limit is {MAX_GROUP_WORDS}. Keep the main ones.", line)
+
+
+def ordered_place(places: set[Place]) -> tuple[Place, ...] | None:
+    """As English says it, top before left. None if they cannot all hold."""
+    if len(places) > 2 or places in ({"left", "right"}, {"top", "bottom"}):
+        return None
+    return tuple(place for place in dict.fromkeys(_PLACES.values()) if place in places)
+
+
+def _parse_line(text: str, number: int) -> Line | None:
+    text = " ".join(_HEX_SIGN.sub(" ", without_markup(text)).split())
+    marks = _MARK.findall(text)
+    head, _, tail = re.sub(r" ?([|#]) ?", r"\1", _MARK.sub(" ", text)).partition(":")
+    if ":" in tail:
+        raise GroupsError("it has two colons. Write one owner a line, as in: mira: silver hair; red dress", number)
+    owner = _parse_pattern(head, number)
+    parts = tuple(part for text in tail.split(";") if text.strip() and (part := _parse_pattern(text, number)).terms)
+    if not (owner.terms or parts):
+        if marks:
+            raise GroupsError(f'"@{marks[0]}" has no subject. Put it on its subject\'s line.', number, f"@{marks[0]}")
+        return None
+    return Line(number, owner, parts, *_parse_marks(marks, number))
+
+
+def _parse_marks(marks: list[str], line: int) -> tuple[tuple[Place, ...], int]:
+    places: set[Place] = set()
+    counts: set[int] = set()
+    for mark in marks:
+        for name in re.split("[-_]", mark.lower()):
+            if name.isdecimal() and len(name) < 6:
+                counts.add(int(name))
+            elif name in _PLACES:
+                places.add(_PLACES[name])
+            else:
+                remedy = "Write @left, @right, @top, @bottom, @centre, or a number as in @3."
+                raise GroupsError(f'"@{mark}" is no place or count. {remedy}', line, f"@{mark}")
+    place = ordered_place(places)
+    if place is None or len(counts) > 1:
+        typed = " ".join(f"@{mark}" for mark in marks)
+        raise GroupsError(f'"{typed}" cannot all hold. Keep one count and one place, such as @top @left.', line)
+    return place, max(counts, default=0)
+
+
+def _parse_pattern(text: str, line: int) -> Pattern:
+    terms = (
+        tuple(choice for spelling in written.split("|") if spelling and (choice := _parse_choice(spelling, line)).keys)
+        for written in re.split(r"[ ,;*]+", text)
+    )
+    return Pattern(tuple(filter(None, terms)), "*" in text)
+
+
+def _parse_choice(text: str, line: int) -> Choice:
     numbered = _NUMBERED.fullmatch(text)
     keys = tuple(word.key for word in prompt_words(numbered[1] if numbered else text))
     if "#" in text and not (numbered and keys and int(numbered[2])):
-        raise GroupsError(
-            f'Groups line {line}: "{text}" needs a word before # and a number from 1 after it, as in red#2.'
-        )
-    return _Choice(text, keys, int(numbered[2]) if numbered else None)
+        raise GroupsError(f'"{text}" needs a word before # and a number from 1 after it, as in red#2.', line, text)
+    return Choice(text, keys, int(numbered[2]) if numbered else None)

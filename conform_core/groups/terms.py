@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 
 from .lexicon import LONGEST_PHRASE, classes, listed
-from .syntax import Prompt
+from .prompt import Prompt
 from .words import touch, without_markup
 
 _FULL_STOP = re.compile(r"[.!?;\u3002]")

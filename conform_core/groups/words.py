@@ -28,7 +28,14 @@ _HYPHENS = ("-", "\u2010", "\u2011")
 
 
 class GroupsError(ValueError):
-    """A prompt or a groups text that cannot be used. The message names the cause and the remedy."""
+    """A prompt or a groups text that cannot be used. The message names the cause and the remedy.
+
+    `line` is the groups text's line at fault, from 1, and `term` what was typed there. Each is None if there is none.
+    """
+
+    def __init__(self, message: str, line: int | None = None, term: str | None = None) -> None:
+        super().__init__(f"Groups line {line}: {message}" if line else message)
+        self.line, self.term = line, term
 
 
 @dataclass(frozen=True)

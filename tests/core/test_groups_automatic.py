@@ -1,6 +1,7 @@
 import pytest
-from comfyui_conform.conform_core.groups import resolve_groups
-from comfyui_conform.conform_core.groups.automatic import MAX_GROUPS
+
+from conform_core.groups import resolve_groups
+from conform_core.groups.automatic import MAX_GROUPS
 
 CASES = {
     "a cat and a dog": "cat | dog",
@@ -73,4 +74,4 @@ def test_a_mixed_prompt_keeps_its_english_groups_and_says_so():
 
 @pytest.mark.parametrize("prompt", ["", "a red cat", "best quality, 8k"])
 def test_fewer_than_two_groups_come_with_a_note(prompt):
-    assert "two groups" in resolve_groups(prompt).note
+    assert "two subjects" in resolve_groups(prompt).note

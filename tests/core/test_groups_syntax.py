@@ -1,9 +1,10 @@
 import unicodedata
 
 import pytest
-from comfyui_conform.conform_core.groups import GroupsError, format_groups, prompt_words, resolve_groups
 from hypothesis import given
 from hypothesis import strategies as st
+
+from conform_core.groups import GroupsError, format_groups, prompt_words, resolve_groups
 
 
 def shown(prompt, groups):

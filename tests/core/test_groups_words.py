@@ -1,10 +1,11 @@
 import unicodedata
 
 import pytest
-from comfyui_conform.conform_core.groups import GroupsError, prompt_words
-from comfyui_conform.conform_core.groups.words import MAX_CHARACTERS
 from hypothesis import given
 from hypothesis import strategies as st
+
+from conform_core.groups import GroupsError, prompt_words
+from conform_core.groups.words import MAX_CHARACTERS
 
 
 @pytest.mark.parametrize(
