@@ -14,38 +14,10 @@ class Contradiction:
     """A `#` on any of `runs` forces it."""
 
     runs: Sequence[Run]
-    cause: str
-    remedy: str
+    problem: str
 
 
-def contradictions(prompt: Prompt, reading: Reading, subject: Subject[Run]) -> Iterator[Contradiction]:
-    for phrase in subject.phrases:
-        yield from _stray_attributes(prompt, reading, phrase.words)
-    named = reading.named(subject.owner.words)
-    if not named:
-        return
-    owner, nouns = named[0].itself, reading.nouns(subject.owner.words)
-    name = prompt.quote(owner.nouns)
-    owners = {thing.itself for thing in named}
-    for part in subject.parts:
-        for thing in reading.named(part.words)[:1]:
-            if (
-                (true_owner := thing.itself.owner)
-                and true_owner.nouns
-                and owners.isdisjoint((true_owner, *true_owner.parts))
-            ):
-                label, other = prompt.quote(thing.words), prompt.quote(true_owner.nouns)
-                cause = f'the prompt gives "{label}" to "{other}", not to "{name}"'
-                yield Contradiction(reading.nouns(part.words) + part.words, cause, "Move it to that line")
-    if owner.place and subject.place and ordered_place({*owner.place, *subject.place}) is None:
-        cause = f'the prompt puts "{name}" at the {" ".join(owner.place)}, not at the {" ".join(subject.place)}'
-        yield Contradiction(nouns, cause, "Correct the place")
-    if owner.count and subject.count and owner.count != subject.count:
-        cause = f'the prompt asks for {owner.count} of "{name}", not {subject.count}'
-        yield Contradiction(nouns, cause, "Correct the count")
-
-
-def _stray_attributes(prompt: Prompt, reading: Reading, runs: Sequence[Run]) -> Iterator[Contradiction]:
+def stray_attributes(prompt: Prompt, reading: Reading, runs: Sequence[Run]) -> Iterator[Contradiction]:
     """Words that describe none of the things that `runs` name, nor a part of one, but something else."""
     named = reading.named(runs)
     things: set[Thing | None] = {thing.itself for thing in named}
@@ -55,4 +27,35 @@ def _stray_attributes(prompt: Prompt, reading: Reading, runs: Sequence[Run]) -> 
         if other and things.isdisjoint((other.itself, other.itself.owner)) and prompt.keys[run[-1]] not in said:
             word, noun = prompt.span(run).text, prompt.quote(named[0].nouns)
             cause = f'in the prompt, "{word}" describes "{prompt.quote(other.nouns)}", not "{noun}"'
-            yield Contradiction([run], cause, f'Write "* {noun}" to follow the prompt')
+            yield Contradiction([run], f'{cause}. Write "* {noun}" to follow the prompt')
+
+
+def stray_part(prompt: Prompt, reading: Reading, owner: Sequence[Run], part: Sequence[Run]) -> Iterator[Contradiction]:
+    """A part that the prompt gives to another owner."""
+    owners = [thing.itself for thing in reading.named(owner)]
+    for thing in reading.named(part)[:1] if owners else ():
+        other = thing.itself.owner
+        if other and other.nouns and all(other not in (each, each.owner) for each in owners):
+            label, right, wrong = map(prompt.quote, (thing.words, other.nouns, owners[0].nouns))
+            cause = f'the prompt gives "{label}" to "{right}", not to "{wrong}"'
+            yield Contradiction([*reading.nouns(part), *part], f"{cause}. Move it to its owner's line")
+
+
+def wrong_marks(prompt: Prompt, reading: Reading, subject: Subject[Run]) -> Iterator[Contradiction]:
+    """A place or a count that cannot hold beside the prompt's own."""
+    for thing in reading.named(subject.owner.words)[:1]:
+        said, name, nouns = thing.itself, prompt.quote(thing.nouns), reading.nouns(subject.owner.words)
+        if said.place and subject.place and ordered_place({*said.place, *subject.place}) is None:
+            cause = f'the prompt puts "{name}" at the {" ".join(said.place)}, not at the {" ".join(subject.place)}'
+            yield Contradiction(nouns, f"{cause}. Correct the place")
+        if said.count and subject.count and said.count != subject.count:
+            cause = f'the prompt asks for {said.count} of "{name}", not {subject.count}'
+            yield Contradiction(nouns, f"{cause}. Correct the count")
+
+
+def contradictions(prompt: Prompt, reading: Reading, subject: Subject[Run]) -> Iterator[Contradiction]:
+    for phrase in subject.phrases:
+        yield from stray_attributes(prompt, reading, phrase.words)
+    for part in subject.parts:
+        yield from stray_part(prompt, reading, subject.owner.words, part.words)
+    yield from wrong_marks(prompt, reading, subject)

@@ -3,11 +3,12 @@
 import heapq
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, islice
 
 from ..scene import Phrase, Subject
+from .contradictions import Contradiction, stray_attributes, stray_part, wrong_marks
 from .prompt import Prompt, Run
 from .reading import Reading
 from .spelling import nearest_spelling
@@ -29,32 +30,35 @@ class _Slot:
     runs: list[Run] = field(default_factory=list)
 
 
-def match_lines(prompt: Prompt, reading: Reading, lines: list[Line]) -> tuple[list[Subject[Run]], set[int]]:
-    """A subject for each line, and the indices of the words that `#` forced."""
-    matcher = _Matcher(prompt, reading)
+def match_lines(prompt: Prompt, reading: Reading, lines: list[Line], strict: bool) -> list[Subject[Run]]:
+    """The lines' subjects. What is missing, taken or against the prompt is refused if `strict`, or left out."""
+    matcher = _Matcher(prompt, reading, strict)
     owners = [_Slot(line.number, line.owner, None) for line in lines]
-    parts = [
-        [_Slot(line.number, part, owner) for part in line.parts] for line, owner in zip(lines, owners, strict=True)
-    ]
+    parts = [[_Slot(owner.line, part, owner) for part in line.parts] for line, owner in zip(lines, owners, strict=True)]
     slots = [*owners, *chain.from_iterable(parts)]
     # Forced occurrences go first, so that no earlier line takes them by nearness. A star takes what is left.
     for slot in slots:
         matcher.take_nearest(slot, [term for term in slot.pattern.terms if _is_forced(term)])
-    forced = set(matcher.taken)
+    matcher.forced.update(matcher.taken)
     for slot in slots:
         matcher.take_nearest(slot, [term for term in slot.pattern.terms if not _is_forced(term)])
+        matcher.release(slot, stray_attributes(prompt, reading, slot.runs))
+        matcher.release(slot, stray_part(prompt, reading, slot.owner.runs if slot.owner else (), slot.runs))
     for slot in slots:
         if slot.pattern.starred:
             matcher.take(slot, prompt.runs(reading.described(slot.runs) - matcher.taken.keys()))
             check_size(len(matcher.taken), slot.line)
 
     def phrase(slot: _Slot) -> Phrase[Run]:
-        return Phrase(words=tuple(part for run in sorted(slot.runs, key=min) for part in prompt.runs(run)))
+        return Phrase(words=tuple(part for run in slot.runs for part in prompt.runs(run)))
 
-    return [
-        Subject(phrase(owner), tuple(map(phrase, own)), line.place, line.count)
-        for line, owner, own in zip(lines, owners, parts, strict=True)
-    ], forced
+    subjects = []
+    for line, owner, own in zip(lines, owners, parts, strict=True):
+        subject = Subject(phrase(owner), tuple(phrase(part) for part in own if part.runs), line.place, line.count)
+        if matcher.unforced(line.number, wrong_marks(prompt, reading, subject)):
+            subject = Subject(subject.owner, subject.parts)
+        subjects.append(subject)
+    return [subject for subject in subjects if subject.words]
 
 
 def _is_forced(term: Term) -> bool:
@@ -66,34 +70,53 @@ def _name(term: Term) -> str:
 
 
 class _Matcher:
-    def __init__(self, prompt: Prompt, reading: Reading) -> None:
-        self.prompt, self.reading = prompt, reading
+    def __init__(self, prompt: Prompt, reading: Reading, strict: bool) -> None:
+        self.prompt, self.reading, self.strict = prompt, reading, strict
         self.taken: dict[int, int] = {}  # by a word's index, the line that has it
+        self.forced: set[int] = set()
 
     def take(self, slot: _Slot, runs: list[Run]) -> None:
-        slot.runs += runs
+        slot.runs = sorted([*slot.runs, *runs], key=lambda run: run.start)
         self.taken.update(dict.fromkeys(chain.from_iterable(runs), slot.line))
+
+    def release(self, slot: _Slot, found: Iterable[Contradiction]) -> None:
+        for run in self.unforced(slot.line, found):
+            slot.runs.remove(run)
+            for index in run:
+                del self.taken[index]
+
+    def unforced(self, line: int, found: Iterable[Contradiction]) -> set[Run]:
+        """The words of the contradictions that no `#` forces."""
+        unforced = [each for each in found if self.forced.isdisjoint(run.start for run in each.runs)]
+        if unforced and self.strict:
+            run = unforced[0].runs[0]
+            word = self.prompt.span(run).text
+            raise GroupsError(
+                f"{unforced[0].problem}, or write {word}#{self.prompt.ordinal(run)} to force it.", line, word
+            )
+        return {run for each in unforced for run in each.runs}
 
     def take_nearest(self, slot: _Slot, terms: list[Term]) -> None:
         """Takes a free occurrence of each term, as close together as they come. The earliest wins a tie."""
-        if not terms:
-            return
         wanted = Counter(terms)
-        options = {term: self._first_free(term, slot.line) for term in wanted}
-        rarest_first = sorted(wanted, key=lambda term: len(options[term]))
+        options = {term: free for term in wanted if (free := self._first_free(term, slot.line))}
+        if not options:
+            return
+        rarest_first = sorted(options, key=lambda term: len(options[term]))
         anchors = slot.runs[:1] or options[rarest_first[0]]
-        if len(anchors) > _MAX_ANCHORS:
+        if len(anchors) > _MAX_ANCHORS and self.strict:
             message = f"each word is in the prompt over {_MAX_ANCHORS} times. Pick one, as in red#2."
             raise GroupsError(message, slot.line)
-        found = []
-        for anchor in anchors[: max(1, _MAX_TRIES // sum(map(len, terms)))]:
+
+        def fit(anchor: Run) -> tuple[tuple[int, ...], list[Run]]:
             runs = self._around(anchor, [(term, wanted[term]) for term in rarest_first])
-            if len(runs) == len(terms):
-                spread = sum(self._distance(anchor, run) for run in runs)
-                found.append((self._fit(slot, [*slot.runs, *runs], spread), runs))
-        if not found:
+            spread = sum(self._distance(anchor, run) for run in runs)
+            return (-len(runs), *self._fit(slot, [*slot.runs, *runs], spread)), runs
+
+        _, runs = min(map(fit, anchors[: max(1, _MAX_TRIES // sum(map(len, terms)))]), key=lambda option: option[0])
+        if len(runs) < len(terms) and self.strict:
             raise GroupsError("it names a word more often than the prompt has it. Remove the repeat.", slot.line)
-        self.take(slot, min(found, key=lambda option: option[0])[1])
+        self.take(slot, runs)
 
     def _fit(self, slot: _Slot, runs: list[Run], spread: int) -> tuple[bool, int, int]:
         """Lower is better. A part is best one that the prompt gives to its owner, or else the next after it."""
@@ -146,7 +169,8 @@ class _Matcher:
     def _first_free(self, term: Term, line: int) -> list[Run]:
         """The term's free occurrences in the prompt's order, up to one more than are ever tried."""
         each = (self._free(choice, iter(self._starts(choice))) for choice in term)
-        if free := list(islice(heapq.merge(*each, key=lambda run: run.start), _MAX_ANCHORS + 1)):
+        free = list(islice(heapq.merge(*each, key=lambda run: run.start), _MAX_ANCHORS + 1))
+        if free or not self.strict:
             return free
         for choice in term:
             for start in self._starts(choice):

@@ -1,6 +1,7 @@
 """A prompt's words, indexed so that they can be found by spelling and by nearness."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -50,6 +51,10 @@ class Prompt:
             starts = (index - offset for index in self.indices.get(keys[offset], ()) if index >= offset)
             self._occurrences[keys] = [at for at in starts if self.keys[at : at + len(keys)] == keys]
         return self._occurrences[keys]
+
+    def ordinal(self, run: Run) -> int:
+        """Which occurrence of its words `run` is, from 1."""
+        return bisect_left(self.occurrences(self.keys[run.start : run.stop]), run.start) + 1
 
     def distance(self, one: int, other: int) -> int:
         return abs(self._places[one] - self._places[other])

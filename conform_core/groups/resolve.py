@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 from ..scene import Phrase, Scene, Subject, plain_scene
 from .automatic import read_prompt
-from .contradictions import contradictions
 from .matching import match_lines
 from .prompt import Prompt, Run
 from .reading import Reading, Thing
@@ -34,15 +33,18 @@ class ResolvedGroups:
         return self.scene.note
 
 
-def resolve_groups(prompt: str, groups: str = "") -> ResolvedGroups:
-    """The scene that `groups` names in `prompt`, or the automatic one if it has no words."""
+def resolve_groups(prompt: str, groups: str = "", strict: bool = True) -> ResolvedGroups:
+    """The scene that `groups` names in `prompt`, or the automatic one if it has no words.
+
+    Without `strict`, words that are missing, taken or against the prompt are left out. Bad syntax is still an error.
+    """
     indexed = Prompt(prompt)
     reading = read_prompt(indexed)
     is_typed = bool(prompt_words(groups))
-    subjects = (
-        _typed(indexed, reading, groups) if is_typed else [_subject(indexed, thing) for thing in reading.subjects]
-    )
-    notes = [] if is_typed else [reading.note]
+    if is_typed:
+        subjects, notes = match_lines(indexed, reading, parse_groups(groups), strict), []
+    else:
+        subjects, notes = [_subject(indexed, thing) for thing in reading.subjects], [reading.note]
     if uncounted := [subject.count for subject in subjects if subject.count and subject.count not in COUNTS]:
         notes.append(f"The count of {uncounted[0]} is not guided: only {COUNTS[0]} to {COUNTS[-1]} are.")
     subjects = [subject if subject.count in COUNTS else replace(subject, count=0) for subject in subjects]
@@ -104,16 +106,9 @@ def find_nouns(prompt: str, groups: Sequence[Sequence[Word]]) -> list[tuple[int,
     return [tuple(map(group.index, reading.nouns(group))) for group in runs]
 
 
-def _typed(prompt: Prompt, reading: Reading, groups: str) -> list[Subject[Run]]:
-    lines = parse_groups(groups)
-    subjects, forced = match_lines(prompt, reading, lines)
-    for line, subject in zip(lines, subjects, strict=True):
-        for found in contradictions(prompt, reading, subject):
-            if forced.isdisjoint(run.start for run in found.runs):
-                term = Writer(prompt, reading).term(found.runs[0], is_numbered=True)
-                message = f"{found.cause}. {found.remedy}, or write {term} to force it."
-                raise GroupsError(message, line.number, prompt.span(found.runs[0]).text)
-    return subjects
+def described_words(prompt: str) -> dict[int, tuple[int, ...]]:
+    """For each noun, the words that `*` before it stands for. All are indices into `prompt_words(prompt)`."""
+    return {noun: tuple(sorted(thing.words)) for noun, thing in read_prompt(Prompt(prompt)).named_at.items()}
 
 
 def _subject(prompt: Prompt, thing: Thing) -> Subject[Run]:

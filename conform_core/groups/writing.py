@@ -1,6 +1,5 @@
 """Writes subjects down as a groups text that reads back as the same subjects."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -10,7 +9,7 @@ from .matching import match_lines
 from .prompt import Prompt, Run
 from .reading import Reading
 from .syntax import NO_GROUPS, parse_groups
-from .words import GroupsError, Word
+from .words import Word
 
 _ROUNDS = 3
 
@@ -40,10 +39,7 @@ class Writer:
 
     def _misread(self, text: str, subjects: Sequence[Subject[Run]]) -> list[Run]:
         wanted = [phrase.words for subject in subjects for phrase in subject.phrases]
-        try:
-            read, _ = match_lines(self.prompt, self.reading, parse_groups(text))
-        except GroupsError:
-            return [run for runs in wanted for run in runs]
+        read = match_lines(self.prompt, self.reading, parse_groups(text), strict=False)
         got = {frozenset().union(*phrase.words) for subject in read for phrase in subject.phrases}
         return [run for runs in wanted if frozenset().union(*runs) not in got for run in runs]
 
@@ -56,12 +52,12 @@ class Writer:
         described = self.reading.described(runs)
         if self.starred and described and described <= set().union(*runs):
             kept = (run for run in runs if run[-1] in self.reading.named_at or not described.issuperset(run))
-            return " ".join(["*", *(self.term(run, run in numbered) for run in kept)])
-        return " ".join(self.term(run, run in numbered) for run in runs)
+            return " ".join(["*", *(self._term(run, run in numbered) for run in kept)])
+        return " ".join(self._term(run, run in numbered) for run in runs)
 
-    def term(self, run: Run, is_numbered: bool) -> str:
+    def _term(self, run: Run, is_numbered: bool) -> str:
         word = self.prompt.span(run)
-        number = f"#{bisect_left(self.prompt.occurrences(self._keys(run)), run.start) + 1}" if is_numbered else ""
+        number = f"#{self.prompt.ordinal(run)}" if is_numbered else ""
         return "|".join([word.text + number, *self.alternatives(word)])
 
     def _is_repeated(self, run: Run) -> bool:
