@@ -27,6 +27,8 @@ class Family:
     paper_taps: Callable[[nn.Module], Sequence[Tap]]  # those that paper mode reads
     blocks: Callable[[nn.Module], Sequence[nn.Module]]  # recomputed when memory is short
     loads: Callable[[nn.Module, int, int], Sequence[BlockMemory]]  # per block, from latent cells and text tokens
+    note: str = ""  # for the outcome, when the pack knows this model by measuring alone
+    from_paper: bool = False  # SD1.x and SD2, on which paper mode was published
     auto: Mode = "fast"
     calibration: Calibration = field(default_factory=Calibration)
     fast_allowance: float = math.inf  # numbers that fast mode may keep per picture before it recomputes

@@ -97,7 +97,7 @@ def unet(name: str, configs: tuple[str, ...], **choices: Any) -> Family:
 
 
 UNETS = (
-    unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper", competitors=clip_chunk_insides),
-    unet("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), auto="paper"),
+    unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper", from_paper=True, competitors=clip_chunk_insides),
+    unet("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), auto="paper", from_paper=True),
     unet("SDXL", ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B")),
 )
