@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 
 import torch
 from torch import Tensor
 
-from .maps import group_means
+from .roles import Roles, summed
+from .scene import Phrase, Scene, Subject
 from .schedule import Step
-from .scoring import Scorer
 from .settings import Calibration, Settings
+from .terms import CONTRAST, Scorer
 
 LOGIT_GRADIENT = 64
 
-# Latent to (batch, token, height, width), with the tokens in the order of their groups.
+# Latent to (batch, token, height, width), with the tokens in the order of the scene's words.
 MapReader = Callable[[Tensor], Tensor]
 
 
@@ -21,7 +23,7 @@ MapReader = Callable[[Tensor], Tensor]
 class Update:
     latent: Tensor
     loss: Tensor  # per picture, before the update
-    group_maps: Tensor  # (batch, group, height, width)
+    group_maps: Tensor  # (batch, phrase, height, width)
     skipped: Tensor  # per picture: the gradient was not finite, so the latent is as it was
     moved: Tensor  # per picture
 
@@ -43,25 +45,33 @@ def loss_scale(maps: Tensor, gradient: Tensor) -> Tensor:
     return per_picture((LOGIT_GRADIENT / largest).log2().round().clamp(-60, 60).exp2(), maps)
 
 
+def sized_scene(sizes: Sequence[int], is_noun: Sequence[bool] | None) -> Scene[int]:
+    """Plain groups of so many tokens each. Without `is_noun`, each group's last token names it."""
+    if len(sizes) < 2 or min(sizes) < 1:
+        raise ValueError(f"CONFORM needs two or more groups with a token each, and got sizes {sizes}.")
+    groups = [tuple(range(end - size, end)) for size, end in zip(sizes, accumulate(sizes), strict=True)]
+    nouns = [tuple(word for word in group if is_noun[word]) if is_noun else group[-1:] for group in groups]
+    return Scene(tuple(Subject(Phrase("", *phrase)) for phrase in zip(groups, nouns, strict=True)))
+
+
 class Guide:
-    """Guides one sampling run of one prompt, whose groups have `group_sizes` tokens each."""
+    """Guides one sampling run of one prompt: a scene, or plain groups with `group_sizes` tokens each."""
 
     def __init__(
         self,
-        group_sizes: Sequence[int],
+        group_sizes: Scene[int] | Sequence[int],
         settings: Settings,
         device: torch.device | str = "cpu",
         is_noun: Sequence[bool] | None = None,
         sharpness: float = Calibration.sharpness,
     ) -> None:
-        if len(group_sizes) < 2 or min(group_sizes) < 1:
-            raise ValueError(f"CONFORM needs two or more groups with a token each, and got sizes {group_sizes}.")
-        self.settings, self.groups = settings, len(group_sizes)
-        self.score = Scorer(group_sizes, is_noun, settings, sharpness, device)
-        is_published_conform = (settings.mode, settings.objective, settings.presence) == ("paper", "conform", 0)
-        self.needs_previous = is_published_conform and settings.previous_maps and not self.score.has_pairs
-        # Fast mode's updates lie steps apart, and maps that old would hold the subjects where they overlapped.
-        self.keeps_previous = settings.mode == "paper" and settings.previous_maps
+        scene = group_sizes if isinstance(group_sizes, Scene) else sized_scene(group_sizes, is_noun)
+        self.roles = Roles(scene, device)
+        self.score = Scorer(self.roles, settings, sharpness)
+        self.takes_raw_steps = settings.method.updates == "every_step"
+        # A few updates lie steps apart, and maps that old would hold the subjects where they overlapped.
+        self.keeps_previous = self.takes_raw_steps and settings.previous_maps
+        self.needs_previous = self.keeps_previous and self.score.terms == [CONTRAST] and not self.roles.has_pairs
         self.step: Step | None = None
         self.previous: Tensor | None = None
         self.latest: Tensor | None = None
@@ -94,13 +104,13 @@ class Guide:
         skipped = ~gradient.flatten(1).isfinite().all(dim=1)
         if region is not None:
             gradient = gradient * region
-        if self.settings.mode == "fast":
+        if not self.takes_raw_steps:
             direction, idle = unit_rms(gradient), skipped
         else:
             direction = gradient / per_picture(scale, gradient)
             idle = skipped if score.reached_goal is None else skipped | self.count_down(step, score.reached_goal)
         change = step.size * direction.masked_fill(per_picture(idle, direction), 0)
-        group_maps = group_means(self.latest, self.score.labels, self.groups)
+        group_maps = summed(self.latest, self.roles.phrases)
         return Update(latent - change, score.loss.detach(), group_maps, skipped, change.flatten(1).any(dim=1))
 
     def count_down(self, step: Step, reached_goal: Tensor) -> Tensor:

@@ -18,6 +18,17 @@ def info_nce(maps: Tensor, labels: Tensor, temperature: float) -> Tensor:
     return (F.softplus(negatives - similarity) * pairs).sum((1, 2)) / pairs.sum()
 
 
+def distribution(maps: Tensor) -> Tensor:
+    """Flattened maps that each add up to 1."""
+    return F.normalize(maps.flatten(-2), p=1, dim=-1, eps=1e-30)
+
+
+def disowned(words: Tensor, subjects: Tensor, owners: Tensor) -> Tensor:
+    """The cross-entropy of whose ground each word's map lies on, against its owner."""
+    ground = F.normalize(distribution(subjects), p=1, dim=1, eps=1e-30)
+    return -(torch.linalg.vecdot(distribution(words), ground[:, owners]) + FLOOR).log().mean(1)
+
+
 def peaks(maps: Tensor) -> Tensor:
     return maps.amax((-2, -1), keepdim=True)
 
@@ -34,7 +45,7 @@ def total_variation(maps: Tensor) -> Tensor:
 
 
 def jensen_shannon(p: Tensor, q: Tensor) -> Tensor:
-    p, q = (F.normalize(maps.flatten(2), p=1, dim=-1) for maps in (p, q))
+    p, q = distribution(p), distribution(q)
     middle = (p + q) / 2
     return (p * (p / middle).log() + q * (q / middle).log()).sum(-1) / 2
 

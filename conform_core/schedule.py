@@ -16,6 +16,10 @@ PAPER_STEP = 0.02
 ROUNDING = 1e-4
 # A run of one sliver, such as a refiner's last step, would otherwise stand for billions.
 MOST_STEPS = 1000
+# As shares of the window. At pure noise no map says where its subject will be, and later the layout is fixed.
+FAST_SPAN = (0.4, 0.9)
+STEER_FROM = 0.5
+READ_AT = (0.5, 0.625)
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,9 @@ def whole_run_steps(progress: Sequence[float]) -> int:
 
 
 def fast_update_count(steps: float, passes_per_step: int, cost: float) -> int:
-    """As many gradients as fit in 15% more time at 50 steps, 30% at 20 and 50% at 4, with a tenth to spare."""
-    spare_steps = min(0.5 * steps, 5 + 0.05 * steps)
-    return max(1, int(0.9 * spare_steps * passes_per_step / cost))
+    """As many gradients as fit in 40% more time at 8 steps, 30% at 20 and 15% at 50, with a quarter for steering."""
+    spare_steps = min(0.4 * steps, 5 + 0.05 * steps)
+    return max(1, int(0.75 * spare_steps * passes_per_step / cost))
 
 
 def plan(
@@ -59,7 +63,7 @@ def plan(
 
     `passes_per_step` is 2 with classifier-free guidance and 1 without.
     """
-    if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0:
+    if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0 or settings.method.updates == "none":
         return []
     clock = [paper_clock(value) for value in progress]
     window = [
@@ -68,10 +72,10 @@ def plan(
         if time + PAPER_STEP <= settings.window + ROUNDING or progress[i] < ROUNDING
     ]
 
-    if settings.mode == "paper":
+    if settings.method.updates == "every_step":
         # A step that holds a refinement point takes that point's time, though it starts a little before.
         refined = {i: point for point in sorted(settings.refine_at) for i in steps_holding([point], progress)}
-        rate = settings.strength * calibration.objective_rates.get(settings.objective, calibration.paper_rate)
+        rate = settings.strength * calibration.paper_rate
         return [
             Step(
                 i,
@@ -85,5 +89,25 @@ def plan(
     # A run over part of the way gets its share of a whole run's updates.
     count = fast_update_count(whole_run_steps(progress), passes_per_step, calibration.fast_cost)
     size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
-    held = Counter(steps_holding((settings.window * n / count for n in range(count)), progress))
-    return [Step(i, held[i], size, clock[i]) for i in window if held[i]]
+    start, end = (settings.window * share for share in FAST_SPAN)
+    held = steps_holding((start + (end - start) * (n + 0.5) / count for n in range(count)), progress)
+    if progress[0] < ROUNDING and len(progress) > 2 and progress[1] <= settings.window + ROUNDING:
+        held = [max(i, 1) for i in held]  # a few-step run's first step is long, and starts at pure noise
+    return [Step(i, updates, size, clock[i]) for i, updates in sorted(Counter(held).items())]
+
+
+@dataclass(frozen=True)
+class Watch:
+    """What is done in ordinary steps: those in which attention is read, and those that are steered by it."""
+
+    read: frozenset[int] = frozenset()
+    steered: frozenset[int] = frozenset()
+
+
+def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step]) -> Watch:
+    """Attention is read before the first of `steps`, to choose its depth, and while steering finds its ground."""
+    if not settings.method.steers or settings.strength == 0 or progress[-1] <= progress[0]:
+        return Watch()
+    steered = [i for i in range(1, len(progress) - 1) if progress[i] + 0.01 >= STEER_FROM]
+    read = [*(step.index - 1 for step in steps[:1]), *(i - 1 for i in steered[:1]), *steps_holding(READ_AT, progress)]
+    return Watch(frozenset(i for i in read if 0 <= i < len(progress) - 2), frozenset(steered))

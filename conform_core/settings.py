@@ -1,13 +1,13 @@
-"""What a user can choose, and what a model family fixes."""
+"""What a user can choose, and the published step sizes."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-Mode = Literal["paper", "fast"]
+from .modes import METHODS, Method, Mode
+
 Objective = Literal["conform", "attend_and_excite", "divide_and_bind", "a_star"]
 
 
@@ -28,7 +28,7 @@ class Settings:
 
     def __post_init__(self) -> None:
         for name, valid, expected in (
-            ("mode", self.mode in get_args(Mode), "'paper' or 'fast'"),
+            ("mode", self.mode in METHODS, f"one of {', '.join(METHODS)}"),
             ("strength", 0 <= self.strength < math.inf, "0 or more"),
             ("temperature", 0 < self.temperature < math.inf, "above 0"),
             ("window", 0 < self.window <= 1, "above 0 and at most 1"),
@@ -41,6 +41,10 @@ class Settings:
                 raise ValueError(f"CONFORM: {name} is {getattr(self, name)!r}. Set it to {expected}.")
 
     @property
+    def method(self) -> Method:
+        return METHODS[self.mode]
+
+    @property
     def takes_shares(self) -> bool:
         """Whether the loss has a softmax over tokens, and so a use for the maps of ungrouped ones."""
         return self.presence > 0 or self.objective in ("attend_and_excite", "divide_and_bind")
@@ -48,14 +52,18 @@ class Settings:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A model family's step sizes, in units of its unit-variance input, and the price of a gradient."""
+    """Step sizes, in units of the model's unit-variance input, and the price of a gradient."""
 
     paper_rate: float = 20.0  # multiplies the raw gradient; the paper's, for SD1.5
     fast_reach: float = 0.054  # RMS of all fast updates together; JEDI's 18 steps of 0.003
     fast_limit: float = 0.02  # RMS of one fast update at most; RTD's single step
-    fast_cost: float = 1.5  # time of one fast gradient, in plain forward passes; SD1.5's
+    fast_cost: float = 2.3  # time of one fast gradient through every layer, in plain forward passes
     sharpness: float = 100.0  # multiplies the maps before the softmax over tokens; Attend-and-Excite's, for SD1.x
-    objective_rates: Mapping[Objective, float] = field(default_factory=dict, hash=False)  # where not `paper_rate`
+
+    def for_latent(self, numbers: int) -> "Calibration":
+        """Both published sizes are for a latent of 65,536 numbers. A smaller one gets steps of the same length."""
+        growth = max(1, math.sqrt(65_536 / numbers))
+        return replace(self, fast_reach=growth * self.fast_reach, fast_limit=growth * self.fast_limit)
 
 
 def parse_points(text: str) -> tuple[float, ...]:

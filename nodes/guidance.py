@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from comfy_api.latest import io
 
+from ..conform_core.modes import METHODS
 from ..conform_core.report import Report
 from ..conform_core.settings import Objective, Settings, parse_points
 from .host.page.announce import announcer
@@ -14,10 +15,11 @@ def mode_and_strength() -> list[io.Input]:
     return [
         io.Combo.Input(
             "mode",
-            options=["auto", "paper", "fast"],
+            options=["auto", *METHODS],
             default="auto",
-            tooltip="paper is the published method, and slow. fast makes a few larger nudges. "
-            "auto is paper on SD1.x and SD2, and fast on other models.",
+            tooltip="fast fixes missing subjects, colours and places in a little more time. keep_layout keeps the "
+            "seed's layout and fixes colours only. paper is the published method, and slow. "
+            "auto is fast, or paper on SD1.x and SD2 at 15 steps or more.",
         ),
         io.Float.Input(
             "strength",
@@ -25,7 +27,7 @@ def mode_and_strength() -> list[io.Input]:
             min=0.0,
             max=10.0,
             step=0.05,
-            tooltip="How hard to pull the subjects apart. 0 is off. Lower it if pictures look overcooked.",
+            tooltip="How hard to guide. 0 is off. Lower it if pictures look overcooked.",
         ),
     ]
 
@@ -49,7 +51,7 @@ def advanced_inputs() -> list[io.Input]:
             min=0.01,
             max=1.0,
             step=0.01,
-            tooltip="The share of the way from noise to picture that is guided. Late nudges add artefacts.",
+            tooltip="The share of the way from noise to picture that gets nudges. Late ones add artefacts.",
             **advanced,
         ),
         io.String.Input(

@@ -14,7 +14,6 @@ from conform_core.groups import find_nouns, resolve_groups
 from conform_core.guide import Guide
 from conform_core.objectives import a_star, attend_and_excite, divide_and_bind, total_variation
 from conform_core.schedule import Step, plan
-from conform_core.scoring import Scorer
 from conform_core.settings import Calibration, Settings
 
 OBJECTIVES = ["conform", "attend_and_excite", "divide_and_bind", "a_star"]
@@ -65,7 +64,7 @@ def test_divide_and_bind_from_raw_maps(seed, stage):
     cut = p.max() * (0.3 if variation(noun) < 0.1 else 0.2)
     divergence = jensenshannon(np.maximum(p - cut, 0) + 1e-5, np.maximum(q - cut, 0) + 1e-5) ** 2
 
-    score = Scorer([3, 1], None, Settings(objective="divide_and_bind", smoothing=False), 100, "cpu")(maps, time=time)
+    score = Guide([3, 1], Settings(objective="divide_and_bind", smoothing=False)).score(maps, time=time)
     assert score.loss.item() == pytest.approx(max(weight * divergence - variation(noun), -variation(shares[3])))
     goal = {1: 0.05, 5: 0.2, 10: 0.3}[weight]
     assert score.reached_goal.item() == (min(variation(noun), variation(shares[3])) >= goal)
@@ -86,7 +85,7 @@ def test_presence_adds_the_weakest_nouns_shortfall_to_the_contrast():
     # Sharpened, the first pixel is shared 1 : 1 : 2 and the second 1 : 3 : 1. The first group's noun comes first.
     maps = picture([[0.1, 0.1]], [[0.1, 0.1 + math.log(3) / 100]], [[0.1 + math.log(2) / 100, 0.1]])
     without, weighted = (
-        Scorer([2, 1], [True, False, True], Settings(presence=weight, smoothing=False), 100, "cpu")(maps).loss
+        Guide([2, 1], Settings(presence=weight, smoothing=False), is_noun=[True, False, True]).score(maps).loss
         for weight in (0, 2)
     )
     assert (weighted - without).item() == pytest.approx(2 * (1 - 1 / 4))

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conform_core.schedule import fast_update_count, plan
+from conform_core.modes import auto_mode
+from conform_core.schedule import fast_update_count, plan, watch
 from conform_core.settings import Calibration, Settings
 
 PAPER_RUN = [0, *(1 - t / 999 for t in range(961, 0, -20)), 1]
@@ -23,9 +24,9 @@ def test_the_papers_run_gets_the_papers_schedule():
 
 
 @given(st.integers(1, 300), modes, st.floats(0.01, 1), st.sampled_from([1, 2]))
-def test_a_whole_run_is_guided_from_its_first_step_and_only_in_the_window(count, mode, window, passes):
+def test_a_whole_run_is_updated_and_only_in_the_window(count, mode, window, passes):
     steps = plan(even(count), Settings(mode, window=window), Calibration(), passes)
-    assert steps[0].index == 0
+    assert steps
     assert all(step.updates > 0 and step.index / count <= window for step in steps)
 
 
@@ -44,8 +45,8 @@ def test_splitting_a_run_changes_no_update(count, mode, data):
     assert joined == [(s.index, s.updates, s.size) for s in whole]
 
 
-@pytest.mark.parametrize(("count", "passes", "allowed"), [(50, 2, 0.15), (20, 2, 0.3), (20, 1, 0.3), (4, 1, 0.5)])
-@given(cost=st.floats(0.2, 1.5))
+@pytest.mark.parametrize(("count", "passes", "allowed"), [(50, 2, 0.15), (20, 2, 0.3), (20, 1, 0.3), (8, 1, 0.4)])
+@given(cost=st.floats(0.2, 3))
 def test_fast_mode_keeps_to_its_time_and_to_published_step_sizes(count, passes, allowed, cost):
     steps = plan(even(count), Settings("fast"), Calibration(fast_cost=cost), passes)
     assert 0 < sum(step.updates for step in steps) * cost <= allowed * count * passes
@@ -58,6 +59,35 @@ def test_uneven_steps_do_not_stretch_fast_modes_time(between):
     assert 0 < sum(step.updates for step in steps) <= fast_update_count(len(between) + 1, 2, Calibration.fast_cost)
 
 
-@pytest.mark.parametrize(("progress", "updates"), [([0, 1e-12], 1), ([1 - 1e-12, 1], 0)])
-def test_a_run_of_one_sliver_gets_an_update_only_at_the_start(progress, updates):
-    assert sum(step.updates for step in plan(progress, Settings("fast"), Calibration())) == updates
+@pytest.mark.parametrize("progress", [[0, 1e-12], [1 - 1e-12, 1]])
+def test_a_run_of_one_sliver_is_planned_at_once_and_gets_no_update(progress):
+    assert plan(progress, Settings("fast"), Calibration()) == []
+
+
+@given(st.integers(2, 100), st.sampled_from([1, 2]))
+def test_fast_mode_makes_no_update_at_pure_noise(count, passes):
+    assert plan(even(count), Settings("fast"), Calibration(), passes)[0].index > 0
+
+
+@given(st.integers(2, 100), st.sampled_from(["fast", "keep_layout"]))
+def test_steering_starts_after_attention_has_been_read_and_lasts_to_the_end(count, mode):
+    steps = plan(even(count), Settings(mode), Calibration())
+    watched = watch(even(count), Settings(mode), steps)
+    assert bool(steps) == (mode == "fast")
+    assert min(watched.steered) - 1 in watched.read
+    assert max(watched.steered) == count - 1
+    assert len(watched.read) <= 4
+
+
+def test_paper_mode_leaves_ordinary_steps_alone():
+    watched = watch(PAPER_RUN, Settings(), plan(PAPER_RUN, Settings(), Calibration()))
+    assert not watched.read | watched.steered
+
+
+@pytest.mark.parametrize(("numbers", "rms"), [(1024, 0.16), (16_384, 0.04), (65_536, 0.02), (262_144, 0.02)])
+def test_one_rule_gives_the_step_for_every_latent_size(numbers, rms):
+    assert Calibration().for_latent(numbers).fast_limit == pytest.approx(rms)
+
+
+def test_auto_is_the_papers_method_only_on_its_models_at_ordinary_step_counts():
+    assert [auto_mode(*case) for case in [(True, 20), (True, 8), (False, 50)]] == ["paper", "fast", "fast"]

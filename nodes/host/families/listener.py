@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple, Protocol
 
-from einops import rearrange
 from torch import Tensor
 
 # One of ComfyUI's attention functions: (q, k, v, heads, mask, **options).
@@ -46,17 +45,17 @@ class Tap(Protocol):
     def attach(self, listener: "Listener", hooks: ExitStack) -> None: ...
 
 
-def by_head(tensor: Tensor, dim: int, skip_reshape: bool = False) -> Tensor:
-    return tensor if skip_reshape else rearrange(tensor.flatten(2), "b n (h d) -> b h n d", d=dim)
+def by_head(tensor: Tensor, heads: int, dim: int, skip_reshape: bool) -> Tensor:
+    """As (batch, head, token, dim). Keys and values that several heads share are repeated."""
+    tensor = tensor if skip_reshape else tensor.flatten(2).unflatten(2, (-1, dim)).transpose(1, 2)
+    return tensor if tensor.shape[1] == heads else tensor.repeat_interleave(heads // tensor.shape[1], dim=1)
 
 
 def call_of(q: Tensor, k: Tensor, heads: int, mask: Tensor | None = None, **options: Any) -> Call:
     """From the arguments of a backend."""
     skip_reshape = options.get("skip_reshape", False)
     dim = q.shape[-1] if skip_reshape else q.shape[2:].numel() // heads
-    q, k = by_head(q, dim, skip_reshape), by_head(k, dim, skip_reshape)
-    if k.shape[1] != heads:
-        k = k.repeat_interleave(heads // k.shape[1], dim=1)
+    q, k = by_head(q, heads, dim, skip_reshape), by_head(k, heads, dim, skip_reshape)
     if mask is not None and mask.ndim < 4:
         mask = mask.reshape(-1, 1, *mask.shape[-2:])
     return Call(q, k, mask, options.get("scale"))

@@ -8,7 +8,8 @@ import torch
 from comfy.ldm.modules.attention import attention_pytorch
 from torch import Tensor
 
-from ....conform_core.maps import resize, word_maps
+from ....conform_core.heads import CELLS, Layer, combine, mean_of_heads, on_grid, weigh_heads, working_grid
+from ....conform_core.maps import word_maps
 from ..families.listener import Backend, Call, Listener, Site, Tap
 
 
@@ -16,61 +17,81 @@ class LastLayerRead(BaseException):
     """Not an `Exception`, so that no handler in the host or another pack takes it for a failure."""
 
 
-def read_maps(site: Site, call: Call, positions: Tensor, prompt_tokens: int) -> Tensor:
-    """Each head's maps of the tokens at `positions`: (batch, head, token, height, width)."""
-    pixels, text, mask = site.pixels(call.q.shape[2]), slice(site.text.start, site.text.stop), call.mask
-    if mask is not None:
-        mask = (mask if mask.shape[2] == 1 else mask[:, :, pixels])[..., text]
-    maps = word_maps(
-        call.q[:, :, pixels], call.k[:, :, text], positions + site.first_word(prompt_tokens), mask, call.scale
-    )
-    return maps.unflatten(-1, site.grid)
-
-
 class Probe(Listener):
-    """`positions` index the conditioning's token axis, which is `prompt_tokens` long."""
+    """`positions` index the conditioning's token axis, which is `prompt_tokens` long.
 
-    def __init__(self, taps: Sequence[Tap], positions: Sequence[int], prompt_tokens: int, device: torch.device) -> None:
+    Given `subjects`, which is `Roles.subjects`, it weighs the heads by their merit, on a grid of at most `cells`.
+    Otherwise it takes their plain mean, on the first layer's grid.
+    """
+
+    def __init__(
+        self,
+        taps: Sequence[Tap],
+        positions: Sequence[int],
+        prompt_tokens: int,
+        device: torch.device,
+        subjects: Tensor | None = None,
+        cells: int = CELLS,
+    ) -> None:
         super().__init__(taps)
         self.prompt_tokens, self.last_position = prompt_tokens, max(positions)
+        self.subjects, self.cells = subjects, cells
         with torch.inference_mode(False):
             self.positions = torch.tensor(positions, device=device)
-        self.maps: dict[Tap, Tensor] = {}
+        self.grid: tuple[int, ...] = ()
+        self.depth: Tensor | None = None  # per picture, how many of the taps count
+        self.pictures = slice(None)  # those of the batch that this pass runs
+        self.layers: dict[Tap, Layer] = {}
 
     @contextmanager
     def listening(self) -> Iterator[None]:
-        self.maps = {}
+        self.layers = {}
         try:
             with super().listening():
                 yield
         finally:
-            self.maps = {}
+            self.layers = {}
 
     def attention(self, backend: Backend, *args: Any, **options: Any) -> Tensor:
         """The user's attention backend may have no gradient."""
         return super().attention(attention_pytorch, *args, **options)
 
-    def hear(self, tap: Tap, site: Site, call: Call) -> None:
+    def keys(self, site: Site) -> Tensor:
+        """Where the words lie among `site.text`."""
         if len(site.text) <= self.last_position:
             raise ValueError(
                 f"CONFORM: the groups reach token {self.last_position + 1}, but the model sees only {len(site.text)}. "
                 "Put CONFORM Token Groups after the node that shortens the conditioning."
             )
-        self.maps[tap] = read_maps(site, call, self.positions, self.prompt_tokens).mean(1)
+        first = site.first_word(self.prompt_tokens)
+        return self.positions + first if first else self.positions
+
+    def layer(self, tap: Tap, site: Site, call: Call) -> Layer:
+        if tap is self.taps[0]:
+            self.grid = site.grid if self.subjects is None else working_grid(site.grid, self.cells)
+        pixels, text, mask = site.pixels(call.q.shape[2]), slice(site.text.start, site.text.stop), call.mask
+        if mask is not None:
+            mask = (mask if mask.shape[2] == 1 else mask[:, :, pixels])[..., text]
+        maps = word_maps(call.q[:, :, pixels], call.k[:, :, text], self.keys(site), mask, call.scale)
+        maps = on_grid(maps.unflatten(-1, site.grid), self.grid)
+        return mean_of_heads(maps) if self.subjects is None else weigh_heads(maps, self.subjects)
+
+    def hear(self, tap: Tap, site: Site, call: Call) -> None:
+        self.layers[tap] = self.layer(tap, site, call)
         if tap is self.taps[-1]:
             raise LastLayerRead
 
     def mean(self, batch: int) -> Tensor:
-        """The layers' mean, on the first one's grid: (batch, token, height, width)."""
-        layers = list(self.maps.values())
+        """The heads' mean: (batch, token, height, width)."""
+        layers = list(self.layers.values())
         if len(layers) < len(self.taps):
             raise RuntimeError(
                 f"CONFORM: only {len(layers)} of the {len(self.taps)} attention layers that it reads have run. "
                 "Bypass the cache or block-skipping node on this model."
             )
-        if any(len(maps) != batch for maps in layers):
+        if any(len(layer.maps) != batch for layer in layers):
             raise RuntimeError(
                 "CONFORM: a model patch runs several prompts through one attention layer, as Attention Couple does. "
                 "Bypass it, or give each region its own prompt with Conditioning (Set Mask)."
             )
-        return torch.stack([resize(maps, layers[0].shape[-2:]) for maps in layers]).mean(0)
+        return combine(layers, None if self.depth is None else self.depth[self.pictures])

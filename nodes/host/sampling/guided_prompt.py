@@ -1,21 +1,26 @@
 """Guidance of one conditioning entry that carries groups."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import comfy.model_management
 import comfy.samplers
 import comfy.utils
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from ....conform_core.guide import Guide, Update
+from ....conform_core.heads import Layer, combine, needed_depth
+from ....conform_core.maps import blur
+from ....conform_core.roles import summed
 from ....conform_core.schedule import Step
 from ....conform_core.settings import Settings
+from ....conform_core.steering import Bias, Steering
 from ....conform_core.trace import Trace
 from ..families import Family
 from ..gradient.gradient_pass import GradientPass
-from ..gradient.memory import starting_saving
+from ..gradient.probe import Probe
 from ..text.conditioning import scene_of
 
 
@@ -25,6 +30,13 @@ def region_of(entry: dict[str, Any], noise: Tensor, denoise_mask: Tensor | None)
         return denoise_mask
     mask = comfy.utils.repeat_to_batch_size(entry["mask"], len(noise)).unsqueeze(1).to(noise)
     return mask if denoise_mask is None else mask * denoise_mask
+
+
+def cropped(entry: dict[str, Any], latent: Tensor) -> Tensor:
+    """The part of the latent that the model is shown with this prompt."""
+    area = entry.get("area") or ()
+    sizes, starts = area[: len(area) // 2], area[len(area) // 2 :]
+    return latent[(slice(None), slice(None), *(slice(at, at + size) for size, at in zip(sizes, starts, strict=True)))]
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
@@ -43,24 +55,43 @@ class GuidedPrompt:
         noise: Tensor,
         denoise_mask: Tensor | None,
     ) -> None:
-        scene = scene_of(entry)
+        scene, method, tokens = scene_of(entry), settings.method, entry["cross_attn"].shape[1]
         positions = list(scene.words)
         if settings.takes_shares:
-            positions += sorted(set(family.competitors(entry["cross_attn"].shape[1])) - set(positions))
-        sizes = [len(subject.words) for subject in scene.subjects]
-        is_noun = [word in subject.nouns for subject in scene.subjects for word in subject.words]
-        self.entry = entry
+            positions += sorted(set(family.competitors(tokens)) - set(positions))
+        self.entry, self.trace = entry, Trace(scene)
         self.region = region_of(entry, noise, denoise_mask)
-        self.guide = Guide(sizes, settings, noise.device, is_noun, family.calibration.sharpness)
-        self.gradient_pass = GradientPass(model, family, settings.mode, entry, positions, noise.device)
-        self.gradient_pass.saving = starting_saving(model, family, settings.mode, entry, noise)
-        self.trace = Trace(scene)
+        self.shape = cropped(entry, noise).shape
+        self.guide = Guide(scene, settings, noise.device)
+        roles = self.guide.roles
+        self.taps = (family.taps if method.chooses_heads else family.paper_taps)(model.diffusion_model)
+        self.probe = Probe(self.taps, positions, tokens, noise.device, roles.subjects if method.chooses_heads else None)
+        self.gradient_pass = GradientPass(model, family, entry, self.probe)
+        self.steering = Steering(roles, settings.strength)
+        self.bias: Bias | None = None
+        self.ground = cropped(entry, region_of(entry, noise, None)) if "mask" in entry else None
+
+    def within_ground(self, maps: Tensor) -> Tensor:
+        """A masked prompt attends everywhere, but draws only inside its mask."""
+        if self.ground is None:
+            return maps
+        return maps * F.adaptive_avg_pool2d(self.ground.flatten(1, -3), maps.shape[-2:])
+
+    def learn(self, step: int, layers: Sequence[Layer]) -> None:
+        """From an ordinary pass: how deep the next gradient must go, and whose each place is."""
+        self.probe.depth = needed_depth(layers)
+        maps = self.within_ground(combine(layers)[:, : self.guide.roles.words]).nan_to_num(0, 0, 0)
+        self.trace.maps[step] = summed(blur(maps), self.guide.roles.phrases)
+        if self.steering.has_work:
+            self.bias = self.steering.bias(maps)
 
     def nudges(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Iterator[Tensor]:
         """The unit-variance latent after each of the step's updates."""
         if comfy.samplers.get_area_and_mult(self.entry, latent, sigma) is None:
             return  # outside the prompt's timestep range
-        for _ in range(step.updates):
+        if self.probe.depth is not None:
+            self.probe.taps = self.taps[: int(self.probe.depth.max())]
+        for _ in range(step.updates if self.guide.score.terms else 0):
             comfy.model_management.throw_exception_if_processing_interrupted()
             update = self.update(latent, sigma, step, model_options)
             if update is None:
@@ -71,7 +102,7 @@ class GuidedPrompt:
 
     def update(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Update | None:
         def read_maps(latent: Tensor) -> Tensor:
-            return self.gradient_pass.maps(latent, sigma, model_options)
+            return self.within_ground(self.gradient_pass.maps(latent, sigma, model_options))
 
         while True:
             try:

@@ -1,19 +1,21 @@
-"""Plans one sampling run's updates, and makes each when the sampler reaches its noise level."""
+"""Plans one sampling run, and makes each update and steers each step when the sampler reaches its noise level."""
 
 import time
 from collections import deque
+from itertools import pairwise
 from typing import Any
 
 from torch import Tensor
 
 from ....conform_core.report import Observer, Report
-from ....conform_core.schedule import Step, plan
-from ....conform_core.settings import Settings
+from ....conform_core.schedule import Step, plan, watch
+from ....conform_core.settings import Calibration, Settings
 from ..families import Family
 from ..gradient.gradient_pass import input_scale
 from .course import Course
 from .guided_prompt import GuidedPrompt
 from .shift import Shift
+from .steering import Steerer
 
 
 class Run:
@@ -34,20 +36,35 @@ class Run:
     ) -> None:
         self.model, self.sigmas, self.shift, self.report, self.observe = model, course.sigmas, shift, report, observe
         self.prompts = [GuidedPrompt(model, family, settings, entry, noise, denoise_mask) for entry in entries]
-        steps = plan(course.progress, settings, family.calibration, course.passes_per_step)
-        self.pending = deque(steps if self.prompts else ())
-        self.has_work = bool(self.pending)
+        calibration = Calibration().for_latent(noise[0].numel())
+        steps = plan(course.progress, settings, calibration, course.passes_per_step)
+        self.watch = watch(course.progress, settings, steps)
+        self.pending = deque(steps)
+        self.has_work = bool(self.prompts and (steps or self.watch.steered))
+        self.index = 0  # the step that the sampler has reached
         report.traces += [prompt.trace for prompt in self.prompts]
 
-    def is_due(self, step: Step, sigma: float) -> bool:
+    def advance(self, level: float) -> None:
         # Samplers recompute noise levels, so allow a hundredth of the step before.
-        before, at = self.sigmas[step.index - 1], self.sigmas[step.index]
-        return step.index == 0 or sigma <= at + 0.01 * (before - at)
+        for before, at in pairwise(self.sigmas[self.index : -1]):
+            if not 0 < level <= at + 0.01 * (before - at):
+                return
+            self.index += 1
 
     def denoise(self, guider: Any, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None) -> Tensor:
-        while self.pending and (level := float(sigma[0])) > 0 and self.is_due(self.pending[0], level):
+        self.advance(float(sigma[0]))
+        while self.pending and self.pending[0].index <= self.index:
             self.guide(self.pending.popleft(), x, sigma, model_options)
-        return guider(self.shift.applied(x, sigma), sigma, model_options=model_options, seed=seed)
+        reads = self.index in self.watch.read
+        steers = self.index in self.watch.steered and any(prompt.bias for prompt in self.prompts)
+        if not (reads or steers):
+            return guider(self.shift.applied(x, sigma), sigma, model_options=model_options, seed=seed)
+        steerer = Steerer(self.prompts, self.index, reads, steers)
+        denoised = guider(self.shift.applied(x, sigma), sigma, model_options=steerer.added_to(model_options), seed=seed)
+        steerer.finish()
+        self.report.position = self.index + 1
+        self.observe(self.report)
+        return denoised
 
     def guide(self, step: Step, x: Tensor, sigma: Tensor, model_options: dict[str, Any]) -> None:
         clock = time.perf_counter() - self.report.seconds

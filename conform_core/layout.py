@@ -1,0 +1,62 @@
+"""Losses on where a subject is and how many there are. Maps are (batch, subject, height, width)."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .objectives import FLOOR, distribution
+from .scene import Place
+
+# On coordinates from 0 to 1.
+GAP = 0.5  # asked between the centres of a subject on the left and one on the right
+MIDDLE = 0.05  # how far a centred subject may stray
+SPREAD = 0.12  # one instance's standard deviation
+APART = 0.25  # the least distance between two instances
+
+SIDES = {"top": (0, 0, 0.5 - GAP / 2), "bottom": (0, 0.5 + GAP / 2, 1)}
+SIDES |= {"left": (1, 0, 0.5 - GAP / 2), "right": (1, 0.5 + GAP / 2, 1)}
+
+
+def coordinates(like: Tensor) -> Tensor:
+    """Each cell, down and across: (cell, 2)."""
+    sides = [torch.linspace(0, 1, side, device=like.device, dtype=like.dtype) for side in like.shape[-2:]]
+    return torch.cartesian_prod(*sides)
+
+
+def centres(maps: Tensor) -> Tensor:
+    """Down and across: (batch, subject, 2)."""
+    return distribution(maps) @ coordinates(maps)
+
+
+def bounds(place: Sequence[Place]) -> list[tuple[float, float]]:
+    """Where a centre may lie, down and across."""
+    allowed = [(0.5 - MIDDLE, 0.5 + MIDDLE) if "centre" in place else (0.0, 1.0)] * 2
+    for axis, low, high in (SIDES[side] for side in place if side in SIDES):
+        allowed[axis] = low, high
+    return allowed
+
+
+def misplacement(maps: Tensor, places: Sequence[Sequence[Place]]) -> Tensor:
+    """How far the centres lie from their places. For two subjects on opposite sides, InfSplign's hinge on their gap."""
+    low, high = maps.new_tensor([bounds(place) for place in places]).unbind(-1)
+    found = centres(maps)
+    return ((low - found).relu() + (found - high).relu()).sum((1, 2))
+
+
+@torch.no_grad()
+def instances(noun: Tensor, count: int) -> Tensor:
+    """A Gaussian at each of a (batch, height, width) map's strongest separate peaks: (batch, count, cell)."""
+    cells, heights, blobs = coordinates(noun), noun.flatten(1), []
+    for _ in range(count):
+        distance = (cells - cells[heights.argmax(1), None]).norm(dim=-1)
+        blobs.append((-0.5 * (distance / SPREAD) ** 2).softmax(-1))
+        heights = heights.masked_fill(distance < APART, -1)
+    return torch.stack(blobs, 1)
+
+
+def miscount(noun: Tensor, count: int) -> Tensor:
+    """The map's divergence from `count` equal, separate blobs, after CountCluster."""
+    target = instances(noun, count).mean(1)
+    return F.kl_div((distribution(noun) + FLOOR).log(), target, reduction="none").sum(-1)

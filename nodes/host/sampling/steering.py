@@ -1,0 +1,158 @@
+"""Reads and steers attention inside the sampler's ordinary passes."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from comfy.ldm.modules import attention
+from comfy.patcher_extension import WrappersMP
+from torch import Tensor
+
+from ....conform_core.heads import Layer
+from ....conform_core.maps import resize
+from ....conform_core.steering import KERNEL_ALIGNMENT, with_bias
+from ..families.listener import Backend, Call, Listener, Site, Tap, by_head, call_of
+from .guided_prompt import GuidedPrompt
+
+
+def backend_for_any_head_size() -> Backend:
+    """Sage and its kin take a few sizes only. The host's slicing backends are chosen where memory is short."""
+    chosen = attention.optimized_attention
+    return (
+        chosen if chosen in (attention.attention_sub_quad, attention.attention_split) else attention.attention_pytorch
+    )
+
+
+@dataclass(eq=False)
+class Chunk:
+    """The rows of a pass's batch that one prompt has."""
+
+    prompt: GuidedPrompt
+    rows: slice
+    copies: int  # of its tokens: the host repeats a shorter prompt to batch it with a longer one
+    layers: list[Layer] | None  # what has been read, if this pass is read
+    is_steered: bool
+
+
+class SteeredPass(Listener):
+    def __init__(self, taps: Sequence[Tap], chunks: list[Chunk], batch: int, override: Backend | None) -> None:
+        super().__init__(taps)
+        self.chunks, self.batch, self.override = chunks, batch, override
+        self.steered = [chunk for chunk in chunks if chunk.is_steered]
+        self.factors: dict[tuple[Site, int, int], tuple[Tensor, Tensor]] = {}
+        self.has_steered = False
+
+    def in_front_of_override(self, backend: Backend, *args: Any, **options: Any) -> Tensor:
+        """The options hold one override only, so another pack's is called from ours."""
+        return self.attention(partial(self.override, backend) if self.override else backend, *args, **options)
+
+    def hear(self, tap: Tap, site: Site, call: Call) -> None:
+        for chunk in self.chunks:
+            if chunk.layers is not None and len(call.q) == self.batch:
+                mask = call.mask if call.mask is None or len(call.mask) == 1 else call.mask[chunk.rows]
+                own = site._replace(text=site.text[: len(site.text) // chunk.copies])
+                heard = Call(call.q[chunk.rows], call.k[chunk.rows], mask, call.scale)
+                chunk.layers.append(chunk.prompt.probe.layer(tap, own, heard))
+
+    def attend(
+        self,
+        site: Site,
+        backend: Backend,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        heads: int,
+        mask: Tensor | None = None,
+        **options: Any,
+    ) -> Tensor:
+        if not self.steered or len(q) != self.batch:
+            return backend(q, k, v, heads, mask, **options)
+        call = call_of(q, k, heads, mask, **options)
+        dim = call.q.shape[-1]
+        v = by_head(v, heads, dim, options.get("skip_reshape", False))
+        widened = with_bias(call.q, call.k, v, *self.factors_for(site, call), call.scale or dim**-0.5)
+        plain = {"attn_precision": options.get("attn_precision"), "skip_reshape": True, "skip_output_reshape": True}
+        output = backend_for_any_head_size()(*widened, heads, mask, **plain)[..., :dim]
+        self.has_steered = True
+        return output if options.get("skip_output_reshape") else output.transpose(1, 2).flatten(2)
+
+    def factors_for(self, site: Site, call: Call) -> tuple[Tensor, Tensor]:
+        """The bias's two factors for the whole batch. Most layers share theirs."""
+        queries, keys = call.q.shape[2], call.k.shape[2]
+        if (site, queries, keys) not in self.factors:
+            biases = [chunk.prompt.bias for chunk in self.steered]
+            channels = max(bias.words.shape[1] for bias in biases)
+            channels += -channels % KERNEL_ALIGNMENT
+            by_query, by_key = (call.q.new_zeros(self.batch, 1, length, channels) for length in (queries, keys))
+            for chunk, (pixels, words) in zip(self.steered, biases, strict=True):
+                used, own = words.shape[1], site._replace(text=site.text[: len(site.text) // chunk.copies])
+                by_query[chunk.rows, 0, site.pixels(queries), :used] = resize(pixels, site.grid).flatten(2).mT
+                positions = site.text.start + chunk.prompt.probe.keys(own)[: len(words)]
+                for copy in range(chunk.copies):
+                    by_key[chunk.rows, 0, positions + copy * len(own.text), :used] = words.to(by_key)
+            self.factors[site, queries, keys] = by_query, by_key
+        return self.factors[site, queries, keys]
+
+
+@dataclass
+class Steerer:
+    """The `APPLY_MODEL` wrapper of one call of the guider."""
+
+    prompts: Sequence[GuidedPrompt]
+    step: int
+    reads: bool
+    steers: bool
+    heard: dict[GuidedPrompt, list[Layer]] = field(default_factory=dict)
+
+    def added_to(self, model_options: dict[str, Any]) -> dict[str, Any]:
+        inner = model_options.get("transformer_options", {})
+        wrappers = inner.get("wrappers", {})
+        # A compiled network does not run hooks that were added after it was compiled.
+        others = {
+            key: found for key, found in wrappers.get(WrappersMP.APPLY_MODEL, {}).items() if key != "torch.compile"
+        }
+        wrappers = wrappers | {WrappersMP.APPLY_MODEL: others | {"conform": [self]}}
+        return model_options | {"transformer_options": inner | {"wrappers": wrappers}}
+
+    def chunks(self, x: Tensor, context: Tensor, uuids: list[Any]) -> list[Chunk]:
+        found = []
+        for prompt in self.prompts:
+            batch = prompt.shape[0]
+            # A pack that tiles the picture calls the model with another shape.
+            if prompt.entry["uuid"] in uuids and x.shape == (batch * len(uuids), *prompt.shape[1:]):
+                first = batch * uuids.index(prompt.entry["uuid"])
+                copies = max(1, context.shape[1] // prompt.entry["model_conds"]["c_crossattn"].cond.shape[1])
+                # Perturbed attention and its kin run the prompt again, and that second pass is not read.
+                layers = self.heard.setdefault(prompt, []) if self.reads and not self.heard.get(prompt) else None
+                is_steered = self.steers and prompt.bias is not None
+                if layers is not None or is_steered:
+                    found.append(Chunk(prompt, slice(first, first + batch), copies, layers, is_steered))
+        return found
+
+    def __call__(
+        self,
+        executor: Callable[..., Tensor],
+        x: Tensor,
+        time: Tensor,
+        concat: Any,
+        context: Tensor,
+        control: Any,
+        options: dict[str, Any],
+        **kwargs: Any,
+    ) -> Tensor:
+        chunks = self.chunks(x, context, options.get("uuids", []))
+        if not chunks:
+            return executor(x, time, concat, context, control, options, **kwargs)
+        listener = SteeredPass(self.prompts[0].taps, chunks, len(x), options.get("optimized_attention_override"))
+        options = options | {"optimized_attention_override": listener.in_front_of_override}
+        with listener.listening():
+            output = executor(x, time, concat, context, control, options, **kwargs)
+        for chunk in listener.steered if listener.has_steered else ():
+            chunk.prompt.trace.steered_steps.add(self.step)
+        return output
+
+    def finish(self) -> None:
+        for prompt, layers in self.heard.items():
+            if len(layers) == len(prompt.taps):  # a cache may have skipped some
+                prompt.learn(self.step, layers)
