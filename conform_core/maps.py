@@ -43,3 +43,9 @@ def blur(maps: Tensor) -> Tensor:
     maps = maps[..., 1:-1, :] + (maps[..., :-2, :] + maps[..., 2:, :]) / math.e
     maps = maps[..., 1:-1] + (maps[..., :-2] + maps[..., 2:]) / math.e
     return maps / (1 + 2 / math.e) ** 2
+
+
+def group_means(maps: Tensor, labels: Tensor, groups: int) -> Tensor:
+    """One map per group from one per token: (batch, group, height, width)."""
+    membership = (torch.arange(groups, device=labels.device)[:, None] == labels).to(maps.dtype)
+    return torch.einsum("gt,bthw->bghw", F.normalize(membership, p=1), maps)
