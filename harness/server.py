@@ -22,6 +22,7 @@ from PIL import Image
 from .host import ROOT, has_accelerator
 
 Prompt = dict[str, dict[str, Any]]
+Listener = Callable[[str, Any], None]
 NOT_INSTALLED = shutil.ignore_patterns(".*", "__pycache__", "tests", "out")
 
 
@@ -29,48 +30,71 @@ class JobFailed(RuntimeError):
     pass
 
 
+class JobRefused(JobFailed):
+    """The server would not queue the prompt."""
+
+
+class JobLost(JobFailed):
+    """The server has no such job: it was restarted, or its queue was cleared."""
+
+
 def refusal(response: requests.Response) -> str:
-    """Why the server would not queue a prompt."""
     errors = [error for node in response.json()["node_errors"].values() for error in node["errors"]]
     return "; ".join(f"{error['message']}: {error['details']}" for error in errors) or response.text
 
 
 class Client:
     def __init__(self, url: str) -> None:
-        self.url = url
+        self.url, self.session = url, requests.Session()
 
     def get(self, path: str, **query: str) -> requests.Response:
-        response = requests.get(f"{self.url}/{path}", params=query, timeout=60)
+        response = self.session.get(f"{self.url}/{path}", params=query, timeout=60)
         response.raise_for_status()
         return response
 
     def post(self, path: str, body: Any) -> requests.Response:
-        return requests.post(f"{self.url}/{path}", json=body, timeout=60)
+        return self.session.post(f"{self.url}/{path}", json=body, timeout=60)
 
-    def run(self, prompt: Prompt, listen: Callable[[str, Any], None] = lambda _kind, _data: None) -> dict[str, Any]:
+    def is_queued(self, job: str) -> bool:
+        return any(item[1] == job for items in self.get("queue").json().values() for item in items)
+
+    def wait(self, job: str, pause: Callable[[], None] = lambda: time.sleep(0.1)) -> dict[str, Any]:
+        """The job's entry in the server's history, once it has succeeded."""
+        while self.is_queued(job):
+            pause()
+        if not (entry := self.get(f"history/{job}").json().get(job)):
+            raise JobLost(f"{self.url} dropped the job.")
+        if not entry["status"]["completed"]:
+            error = dict(entry["status"]["messages"]).get("execution_error", {})
+            raise JobFailed(error.get("exception_message", "The job was cancelled.").strip())
+        return entry
+
+    def run(self, prompt: Prompt, listen: Listener = lambda _kind, _data: None) -> dict[str, Any]:
         """Queues a prompt and returns its outputs by node id. `listen` hears each event; a node's text is "text"."""
-        job = asyncio.run(self.follow(prompt, listen))
-        return self.get(f"history/{job}").json()[job]["outputs"]
+        return self.history_of(prompt, listen)["outputs"]
 
-    async def follow(self, prompt: Prompt, listen: Callable[[str, Any], None]) -> str:
+    def history_of(self, prompt: Prompt, listen: Listener) -> dict[str, Any]:
+        return self.wait(asyncio.run(self.follow(prompt, listen)))
+
+    async def follow(self, prompt: Prompt, listen: Listener) -> str:
+        """Queues a prompt, and passes on its events until there are no more."""
         client_id = uuid.uuid4().hex
-        async with aiohttp.ClientSession() as session, session.ws_connect(f"{self.url}/ws?clientId={client_id}") as ws:
+        address = f"{self.url}/ws?clientId={client_id}"
+        async with aiohttp.ClientSession() as session, session.ws_connect(address, heartbeat=300) as ws:
             response = self.post("prompt", {"prompt": prompt, "client_id": client_id})
             if not response.ok:
-                raise JobFailed(refusal(response))
-            job, failure = response.json()["prompt_id"], None
+                raise JobRefused(refusal(response))
+            job = response.json()["prompt_id"]
             async for message in ws:
-                if message.type is aiohttp.WSMsgType.BINARY:
+                if message.type is not aiohttp.WSMsgType.TEXT:
                     continue
                 kind, data = message.json()["type"], message.json()["data"]
                 listen(kind, data)
                 if kind == "conform.view" and data["finished"]:
                     listen("text", data["summary"])
-                if kind in ("execution_error", "execution_interrupted"):
-                    failure = data.get("exception_message", "The job was cancelled.").strip()
                 if kind == "executing" and data["node"] is None and data.get("prompt_id") == job:
-                    if failure:
-                        raise JobFailed(failure)
+                    return job
+                if kind == "status" and not (self.is_queued(job) or self.get(f"history/{job}").json()):
                     return job
         raise ConnectionError(f"{self.url} went away during a job.")
 
@@ -114,13 +138,15 @@ def running_server(base: Path, *flags: str | Path, install_pack: bool = True) ->
         process.wait()
 
 
-def checkpoint_flags(base: Path, checkpoint: Path) -> list[str]:
-    """Shows a server the folder that holds `checkpoint`."""
-    paths = base / "paths.yaml"
-    paths.write_text(
-        json.dumps({"user": {"checkpoints": str(checkpoint.absolute().parent)}}, ensure_ascii=False), "utf-8"
-    )
+def folder_flags(base: Path, folders: dict[str, Path]) -> list[str]:
+    """Shows a server more folders of models, by kind."""
+    paths, named = base / "paths.yaml", {kind: str(folder.absolute()) for kind, folder in folders.items()}
+    paths.write_text(json.dumps({"user": named}, ensure_ascii=False), "utf-8")
     return ["--extra-model-paths-config", str(paths)]
+
+
+def checkpoint_flags(base: Path, checkpoint: Path) -> list[str]:
+    return folder_flags(base, {"checkpoints": checkpoint.parent})
 
 
 def answers(client: Client) -> bool:
