@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from .trace import Trace
 
-Status = Literal["running", "guided", "not_guided", "stopped"]
+Status = Literal["waiting", "running", "guided", "not_guided", "stopped"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,11 @@ NOT_CALLED = Reason(
     "not_called",
     "the sampler did not call CONFORM.",
     "Give it steps to run, or use KSampler or SamplerCustom in its place.",
+)
+NO_GUIDANCE = Reason(
+    "no_guidance",
+    "the prompt has groups, but no CONFORM Guidance node is in use.",
+    "Put one between the model and the sampler.",
 )
 NOT_DUE = Reason(
     "not_due", "no guidance was due while the grouped prompt was active.", "Start its timestep range at 0."
@@ -56,17 +61,18 @@ class Outcome:
 
     @property
     def summary(self) -> str:
+        if self.status == "waiting":
+            return "Waiting for the sampler."
         if self.status == "stopped":
             return "Stopped before the picture was done."
         if self.reason:
             said = [f"Not guided: {self.reason.cause}", self.reason.remedy]
             return " ".join(filter(None, said + [note for note in self.notes if note not in " ".join(said)]))
         facts = [self.objective] * (self.objective != "conform") + [f"{self.mode} mode"]
-        facts += [
-            counted(n, thing) for n, thing in [(self.updates, "update"), (self.steered_steps, "steered step")] if n
-        ]
+        work = {"update": self.updates, "steered step": self.steered_steps}
+        facts += [counted(count, thing) for thing, count in work.items() if count]
         if self.status == "running":
-            return f"Guiding: {', '.join(facts)}."
+            return f"Sampling: {', '.join(facts)} so far."
         facts += [f"{self.seconds:.1f} s"] * bool(self.updates)
         skipped = [f"Skipped {self.skipped} whose gradient was not finite. {NOT_FINITE.remedy}"] * bool(self.skipped)
         return " ".join([f"Guided {' / '.join(self.subjects)}: {', '.join(facts)}.", *skipped, *self.notes])

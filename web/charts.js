@@ -1,19 +1,33 @@
-// Draws a group's map and the loss curve.
+// Draws a subject's or part's map and the loss curve.
 
 import { element, groupColour, inGroup } from "./panel.js";
 
-/** `encoded` is base64, with a byte per cell, row by row. */
-export function drawMap(encoded, width, group, label) {
+const MAP_PIXELS = 128;
+
+/** `encoded` is base64, with a byte per cell, row by row. `box` is where the subject was asked to be. */
+export function drawMap(encoded, width, { subject, label, is_part, box }) {
   const cells = atob(encoded);
-  const colour = groupColour(group).match(/\w\w/g).map((pair) => parseInt(pair, 16));
-  const pixels = new ImageData(width, cells.length / width);
+  const height = cells.length / width;
+  const colour = groupColour(subject).match(/\w\w/g).map((pair) => parseInt(pair, 16));
+  const pixels = new ImageData(width, height);
   for (let cell = 0; cell < cells.length; cell++) {
     const heat = cells.charCodeAt(cell) / 255;
     pixels.data.set([...colour.map((channel) => channel * heat), 255], 4 * cell);
   }
-  const canvas = element("canvas", { width, height: pixels.height, role: "img", ariaLabel: `Map of ${label}` });
-  canvas.getContext("2d").putImageData(pixels, 0, 0);
-  return element("figure", { title: label }, canvas, inGroup(element("figcaption", {}, label), group));
+  const zoom = Math.ceil(MAP_PIXELS / Math.max(width, height));
+  const title = box ? `${label}. The dashes mark where it was asked to be.` : label;
+  const canvas = element("canvas", { width: width * zoom, height: height * zoom });
+  Object.assign(canvas, { role: "img", ariaLabel: `Map of ${title}` });
+  const pen = canvas.getContext("2d", { willReadFrequently: true }); // keeps it off the GPU, which is sampling
+  pen.putImageData(pixels, 0, 0);
+  pen.drawImage(canvas, 0, 0, width, height, 0, 0, canvas.width, canvas.height);
+  if (box) {
+    const [left, top, right, bottom] = box.map((share, side) => share * (side % 2 ? canvas.height : canvas.width));
+    Object.assign(pen, { strokeStyle: "white", lineWidth: 3 }).setLineDash([8, 6]);
+    pen.strokeRect(left + 2, top + 2, right - left - 4, bottom - top - 4);
+  }
+  const caption = inGroup(element("figcaption", {}, label), subject);
+  return element("figure", { title, className: is_part ? "conform-part" : "" }, canvas, caption);
 }
 
 export function drawLosses({ curves }) {
@@ -25,13 +39,13 @@ export function drawLosses({ curves }) {
 /** A loss that was not a number is null. */
 function drawCurve(name, values) {
   const losses = values.filter((loss) => loss !== null);
-  if (!losses.length) return null;
+  if (losses.length < 2) return null;
   const [low, high] = [Math.min(...losses), Math.max(...losses)];
   const points = losses.map((loss, update) => [update, high > low ? (high - loss) / (high - low) : 0.5]);
-  const viewBox = `0 0 ${Math.max(1, losses.length - 1)} 1`;
+  const viewBox = `0 0 ${losses.length - 1} 1`;
   const chart = svg("svg", { viewBox, preserveAspectRatio: "none", "aria-hidden": true });
-  chart.append(svg("polyline", { points: [points[0], ...points].join(" ") }));
-  const ends = (losses.length > 1 ? [losses[0], losses.at(-1)] : losses).map((loss) => loss.toFixed(2));
+  chart.append(svg("polyline", { points: points.join(" ") }));
+  const ends = [losses[0], losses.at(-1)].map((loss) => loss.toFixed(2));
   const curve = element("div", {}, `${name} ${ends.join(" → ")}`, chart);
   curve.style.flexGrow = losses.length;
   return curve;

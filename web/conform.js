@@ -1,22 +1,21 @@
-// The pack's entry point in the page: gives each node its panel.
+// The pack's entry point in the page: gives each guiding node its live view.
 
 import { app } from "../../scripts/app.js";
-import { addLiveView, followRuns, redrawViews } from "./live_view.js";
+import { followJobs, onChange } from "./jobs.js";
+import { addLiveView, redrawViews } from "./live_view.js";
 import { element, replaceStalePanels } from "./panel.js";
-
-const PANELS = {
-  ConformGuidance: addLiveView,
-  ConformKSampler: addLiveView,
-};
 
 app.registerExtension({
   name: "conform",
   init() {
     document.head.append(element("link", { rel: "stylesheet", href: new URL("conform.css", import.meta.url) }));
-    followRuns();
+  },
+  setup() {
+    onChange(redrawViews);
+    followJobs();
   },
   nodeCreated(node) {
-    PANELS[node.comfyClass]?.(node);
+    if (["ConformGuidance", "ConformKSampler"].includes(node.comfyClass)) addLiveView(node);
   },
   afterConfigureGraph() {
     replaceStalePanels();

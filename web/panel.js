@@ -3,7 +3,7 @@
 import { app } from "../../scripts/app.js";
 
 // Okabe and Ito's colours, which stay apart under colour blindness. A number always goes with them.
-const COLOURS = ["#e69f00", "#56b4e9", "#1fbf92", "#f0e442", "#e08fbd", "#f07a3c", "#8f9dff", "#c8c8c8"];
+const COLOURS = ["#e69f00", "#56b4e9", "#1fbf92", "#f0e442", "#e08fbd", "#f07a3c", "#8f9dff", "#b5a06a"];
 
 export const groupColour = (group) => COLOURS[group % COLOURS.length];
 
@@ -26,8 +26,10 @@ export function addPanel(node, name, content, { minHeight, minWidth }) {
   panel.style.setProperty("--least-height", `${minHeight}px`);
   const margin = 10;
   const options = { serialize: false, hideInPanel: true, margin, getMinHeight: () => minHeight + 2 * margin };
-  node.addDOMWidget(name, name, panel, options).serialize = false;
+  const widget = node.addDOMWidget(name, name, panel, options);
+  widget.serialize = false;
   node.setSize([Math.max(node.size[0], minWidth), Math.max(node.size[1], node.computeSize()[1])]);
+  return widget;
 }
 
 /** After an undo, Nodes 2.0 goes on showing the panels of the nodes that it has thrown away. */

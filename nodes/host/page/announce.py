@@ -1,4 +1,4 @@
-"""Tells the user what guidance is doing: in the progress bar, on the node and in the log."""
+"""Tells the page and the log what guidance is doing."""
 
 import logging
 import time
@@ -8,12 +8,13 @@ from comfy_execution.utils import get_executing_context
 from server import PromptServer
 
 from ....conform_core.report import Observer, Report
+from .job_views import remember
+from .jobs import running_job
 from .live_view import view_of
-from .past_views import find_job, remember
 
 EVENT = "conform.view"
 # Each view waits for the GPU and redraws the page, so they are spaced out.
-SECONDS_BETWEEN_VIEWS = 0.5
+SECONDS_BETWEEN_VIEWS = 1.0
 
 log = logging.getLogger("conform")
 
@@ -24,10 +25,11 @@ def announcer(node_id: str) -> Observer:
     def announce(report: Report) -> None:
         nonlocal shown_at
         if report.finished:
-            log.info("CONFORM: %s", report.summary())
             show(report, node_id)
-        elif report.updates == 1 or time.monotonic() - shown_at > SECONDS_BETWEEN_VIEWS:
-            comfy.utils.ProgressBar(report.steps).update_absolute(report.position)
+            shown_at = 0
+        elif time.monotonic() - shown_at > SECONDS_BETWEEN_VIEWS:
+            if report.position % 1:  # the sampler moves the bar by whole steps
+                comfy.utils.ProgressBar(report.steps).update_absolute(report.position)
             show(report, node_id)
             shown_at = time.monotonic()
 
@@ -35,12 +37,14 @@ def announcer(node_id: str) -> Observer:
 
 
 def show(report: Report, node_id: str) -> None:
-    running = get_executing_context()
-    if running is None:
-        return  # called from a script, with no page to tell
-    job = find_job(running.prompt_id)
-    address = {"job": running.prompt_id, "workflow": job.workflow, "node": node_id, "sampler": running.node_id}
-    view = view_of(report) | address
-    if report.finished:
+    context = get_executing_context()
+    if job := context and running_job(context.prompt_id):  # a script has none, and no page to tell
+        # A node that another node made, as in a loop, has its maker's id and a suffix.
+        sampler = context.node_id.partition(".")[0]
+        view = view_of(report) | {"job": job.id, "workflow": job.workflow, "node": node_id, "sampler": sampler}
         remember(job, view)
-    PromptServer.instance.send_sync(EVENT, view, PromptServer.instance.client_id)
+        if sampler == node_id and node_id in job.wiring.nodes and job.wiring.is_replaced(node_id):
+            return  # the later node has the last word
+        PromptServer.instance.send_sync(EVENT, dict(view), PromptServer.instance.client_id)
+    if report.finished:
+        log.info("CONFORM: %s", report.summary())
