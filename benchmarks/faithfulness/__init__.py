@@ -1,0 +1,1 @@
+"""Does guidance help on this model, and what does it cost?"""
