@@ -16,7 +16,7 @@ class ConformTokenGroups(io.ComfyNode):
             display_name="CONFORM Token Groups",
             category="conform",
             description="Use it in place of CLIP Text Encode for the positive prompt. It encodes the same way, "
-            "and marks each subject with its colours and materials so that CONFORM can keep them together.",
+            "and marks each subject with its colours, parts, place and count, so that CONFORM can keep them together.",
             inputs=[
                 io.Clip.Input("clip", tooltip="The text encoder, from your checkpoint or LoRA loader."),
                 io.String.Input(
@@ -30,10 +30,13 @@ class ConformTokenGroups(io.ComfyNode):
                     multiline=True,
                     dynamic_prompts=False,
                     default="",
-                    placeholder="groups: leave empty for automatic, or one a line, such as: red backpack",
-                    tooltip="Leave it empty to find the subjects automatically. Or write one subject a line, with "
-                    "the words that describe it: red backpack. red#2 is the prompt's second red, and red|blue is "
-                    "whichever the prompt has. Write none for no groups.",
+                    placeholder="groups: leave empty for automatic, or one subject a line, as in\n"
+                    "mira: silver hair; red dress @left",
+                    tooltip="Leave it empty to find the subjects automatically. Or click words below, or write one "
+                    "subject a line: red backpack. Parts follow their owner: mira: silver hair; red dress. "
+                    "* lamp is the lamp with whatever describes it. @left, @right, @top, @bottom and @centre give a "
+                    "place, and @3 a count. red#2 is the prompt's second red, and red|blue is whichever the prompt "
+                    "has. Write none for no groups.",
                 ),
                 io.Conditioning.Input(
                     "conditioning",
