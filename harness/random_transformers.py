@@ -127,6 +127,8 @@ ANIMA = {
     "rope_enable_fps_modulation": False,
 }
 PIXART = {"hidden_size": 1152, "num_heads": 16, "depth": 28, "micro_condition": False, "pe_interpolation": 2}
+KREA = {"layers": 28, "txtdim": 32, "txtheads": 2, "txtkvheads": 2}  # its text adapter is narrow at either size
+TINY_KREA = {"features": 64, "heads": 2, "kvheads": 1, "layers": 8}
 TINY_SD3 = sd3(2, num_blocks=6)
 
 DESIGNS = {
@@ -149,6 +151,7 @@ DESIGNS = {
     "qwen-image": Design("QwenImage", {"num_layers": 60}, TINY_QWEN, 3584, 20, depth_keys=("num_layers",)),
     "lumina2": Design("Lumina2", LUMINA, TINY_LUMINA, 2304, 40, depth_keys=("n_layers",)),
     "z-image": Design("ZImage", Z_IMAGE, TINY_Z_IMAGE, 2560, 24, depth_keys=("n_layers",)),
+    "krea2": Design("Krea2", KREA, TINY_KREA, 12 * 32, 20, depth_keys=("layers",)),
     "anima": Design(
         "Anima", ANIMA, {"model_channels": 64, "num_blocks": 6, "num_heads": 2}, 1024, 512, depth_keys=("num_blocks",)
     ),

@@ -1,28 +1,31 @@
-"""The model families that can be guided, one record each."""
+"""What the pack knows of a model before it runs: little, beyond whether it is a UNet."""
 
 from typing import Any
 
+from comfy.ldm.modules.diffusionmodules.openaimodel import UNetModel
+
 from ..gradient.layers import refuse_foreign_layers
 from .record import Family
-from .transformers import TRANSFORMERS
-from .unet import UNETS
+from .transformers import transformer_family
+from .unet import unet_family
 
-__all__ = ["FAMILIES", "Family", "family_of"]
+__all__ = ["Family", "family_of", "refusal"]
 
-FAMILIES = UNETS + TRANSFORMERS
-BY_NETWORK = {"UNetModel": "SDXL", "Flux": "Flux"}
+
+def refusal(name: str, reason: str) -> ValueError:
+    return ValueError(
+        f"CONFORM cannot guide this {name} model: {reason}. "
+        "Bypass this node or set its strength to 0 to sample without guidance."
+    )
 
 
 def family_of(model: Any) -> Family:
     """The record for a ComfyUI `BaseModel`, or an error that names the model."""
-    config = type(model.model_config).__name__
-    if not any(config in family.configs for family in FAMILIES):
-        config = BY_NETWORK.get(type(model.diffusion_model).__name__, config)
-    for family in FAMILIES:
-        if config in family.configs:
-            refuse_foreign_layers(model.diffusion_model)
-            return family
-    raise ValueError(
-        f"CONFORM cannot guide {config} models. It supports {', '.join(family.name for family in FAMILIES)}. "
-        "Bypass this node or set its strength to 0 to sample without guidance."
-    )
+    name, network = type(model.model_config).__name__, model.diffusion_model
+    if model.model_config.unet_config.get("use_temporal_attention"):
+        raise refusal(name, "it makes video")
+    family = unet_family(name) if isinstance(network, UNetModel) else transformer_family(name, model)
+    if not family.taps(network):
+        raise refusal(name, "its network has no attention blocks that can be read")
+    refuse_foreign_layers(network)
+    return family

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import nn
 
-from ....conform_core.settings import Calibration, Mode
+from ....conform_core.settings import Mode
 from .listener import Tap
 
 
@@ -21,16 +21,15 @@ class BlockMemory(NamedTuple):
 
 @dataclass(frozen=True)
 class Family:
-    name: str
-    configs: tuple[str, ...]  # names of ComfyUI's model config classes
+    name: str  # of ComfyUI's config class
     taps: Callable[[nn.Module], Sequence[Tap]]  # every call in which the picture attends to the prompt, in order
     paper_taps: Callable[[nn.Module], Sequence[Tap]]  # those that paper mode reads
     blocks: Callable[[nn.Module], Sequence[nn.Module]]  # recomputed when memory is short
     loads: Callable[[nn.Module, int, int], Sequence[BlockMemory]]  # per block, from latent cells and text tokens
+    is_measured: bool = False  # its taps work only once `measured` has tried the loaded model
     note: str = ""  # for the outcome, when the pack knows this model by measuring alone
     from_paper: bool = False  # SD1.x and SD2, on which paper mode was published
     auto: Mode = "fast"
-    calibration: Calibration = field(default_factory=Calibration)
     fast_allowance: float = math.inf  # numbers that fast mode may keep per picture before it recomputes
     # From the prompt's length, the tokens beside the grouped ones that the softmax over tokens takes in.
     competitors: Callable[[int], Sequence[int]] = lambda _tokens: ()

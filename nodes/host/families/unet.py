@@ -1,8 +1,8 @@
-"""The UNet families: SD1.x, SD2 and SDXL."""
+"""ComfyUI's UNet: SD1.x, SD2, SDXL and their kin. Its blocks say where things lie, so it is not measured."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +35,8 @@ class UNetTap:
 
         def on_keys(_layer: nn.Module, _inputs: Any, k: Tensor) -> None:
             site = Site(seen["grid"], 0, range(k.shape[1]))
-            listener.hear(self, site, call_of(seen.pop("q"), k, attention.heads))
+            q = seen.pop("q")
+            listener.hear(self, site, call_of(q, k[: len(q)], attention.heads))  # NAG appends its negative's keys
             listener.claim = partial(listener.attend, site)
 
         def on_exit(*_: Any) -> None:
@@ -92,12 +93,8 @@ def clip_chunk_insides(tokens: int) -> list[int]:
     return [position for position in range(tokens) if 0 < position % CLIP_CHUNK < CLIP_CHUNK - 1]
 
 
-def unet(name: str, configs: tuple[str, ...], **choices: Any) -> Family:
-    return Family(name, configs, unet_taps, paper_taps, unet_blocks, unet_loads, **choices)
-
-
-UNETS = (
-    unet("SD1.x", ("SD15", "SD15_instructpix2pix"), auto="paper", from_paper=True, competitors=clip_chunk_insides),
-    unet("SD2", ("SD20", "SD21UnclipL", "SD21UnclipH"), auto="paper", from_paper=True),
-    unet("SDXL", ("SDXL", "SDXLRefiner", "SDXL_instructpix2pix", "SSD1B", "Segmind_Vega", "KOALA_700M", "KOALA_1B")),
-)
+def unet_family(name: str) -> Family:
+    family = Family(name, unet_taps, paper_taps, unet_blocks, unet_loads)
+    if name.startswith("SD15"):
+        family = replace(family, competitors=clip_chunk_insides)
+    return replace(family, from_paper=True, auto="paper") if name.startswith(("SD15", "SD20", "SD21")) else family

@@ -1,11 +1,36 @@
-"""Finds where a transformer's picture attends to its prompt, by trying the loaded model."""
+"""Finds where a transformer's picture attends to its prompt, by trying the loaded model.
+
+On first use every block is surveyed. Each later run measures its own prompts at its own size, but only as deep as
+the first block of each kind, so nothing is ever inferred from another prompt or size.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
-from ..families import Family
+from ..families import Family, refusal
+from ..families.transformer_tap import Layout, Layouts, TransformerTap
+from ..families.transformers import is_verified, with_taps
+from .hollow import Hollow
+from .layout import Finding, Unfit, find_layout, sides_of
+from .slope import check_gradient
+
+# What limits or adds to a prompt's effect, and moves no token.
+BESIDE_THE_POINT = {"mask", "default", "timestep_start", "timestep_end", "control", "hooks"}
+
+
+@dataclass
+class Knowledge:
+    # By set-up: for each block in which the picture attends to the prompt, the first block that is laid out like it.
+    surveys: dict[str, dict[nn.Module, nn.Module]] = field(default_factory=dict)
+    gradient_is_sound: bool = False
+
+
+KNOWLEDGE: WeakKeyDictionary[nn.Module, Knowledge] = WeakKeyDictionary()
 
 
 def measured(
@@ -17,5 +42,65 @@ def measured(
     model_options: dict[str, Any],
     gradient: bool = True,
 ) -> Family:
-    """The family for one run, whose taps know these processed entries at this size. Or an error that names the model."""
-    return family
+    """The family for one run, whose taps know these processed entries at this size. Or an error naming the model."""
+    if not family.is_measured or not entries:
+        return family
+    network, sigma = model.diffusion_model, sigmas[(len(sigmas) - 1) // 2].reshape(1).to(noise.device)
+    knowledge = KNOWLEDGE.setdefault(network, Knowledge())
+    entries = [{name: value for name, value in entry.items() if name not in BESIDE_THE_POINT} for entry in entries]
+    try:
+        if noise.ndim < 4 or (noise.shape[2:-2].numel() > 1 and not is_verified(network)):
+            raise Unfit("this latent is video or sound, and not one picture")
+        result = _located(family, model, entries, noise, sigma, model_options)
+        if not is_verified(network):
+            if gradient and not knowledge.gradient_is_sound:
+                # The verdict is kept for the network, so no node's patches take part.
+                bare = {"transformer_options": {"sample_sigmas": sigmas}}
+                corner = entries[0] | {"area": _corner(*sides_of(entries[0], noise, sigma), model)}
+                check_gradient(model, _located(family, model, [corner], noise, sigma, bare), corner, noise, sigma, bare)
+                knowledge.gradient_is_sound = True
+            result = replace(result, note=f"{family.name} is new to CONFORM, and was guided by measuring it.")
+    except Unfit as reason:
+        raise refusal(family.name, str(reason)) from None
+    except (RuntimeError, IndexError) as error:
+        if isinstance(error, torch.OutOfMemoryError) or "CONFORM" in str(error):
+            raise
+        raise refusal(family.name, f"it failed while being measured ({error})") from error
+    return result
+
+
+def _located(
+    family: Family, model: Any, entries: Sequence[dict[str, Any]], noise: Tensor, sigma: Tensor, options: dict[str, Any]
+) -> Family:
+    network = model.diffusion_model
+    hollow = Hollow(model, family.blocks(network), options, sigma)
+    with hollow.hollowed():
+        found = {e["uuid"]: (sides_of(e, noise, sigma), _layout(hollow, e, noise)) for e in entries}
+    layouts = Layouts(network, hollow.forward, hollow.users, found)
+    everywhere = [block for block in found[entries[0]["uuid"]][1] if all(block in it for _, it in found.values())]
+    return with_taps(family, network, [TransformerTap(block, layouts) for block in everywhere])
+
+
+def _layout(hollow: Hollow, entry: dict[str, Any], noise: Tensor) -> Layout:
+    surveys, set_up = KNOWLEDGE[hollow.network].surveys, _set_up(hollow, entry)
+    hollow.last = list(dict.fromkeys(surveys[set_up].values()))[-1] if set_up in surveys else None
+    findings = find_layout(hollow, entry, noise)
+    if set_up not in surveys:
+        firsts: dict[Finding, nn.Module] = {}
+        surveys[set_up] = {block: firsts.setdefault(finding, block) for block, finding in findings.items()}
+    return {block: findings[first].spot for block, first in surveys[set_up].items() if first in findings}
+
+
+def _set_up(hollow: Hollow, entry: dict[str, Any]) -> str:
+    """What could lay two blocks out differently: the kinds of input, such as references, and the model's patches."""
+    options = hollow.options["transformer_options"]
+    patches = {kind: len(listed) for kind, listed in options.get("patches", {}).items() if listed}
+    replaced = {kind: list(by_block) for kind, by_block in options.get("patches_replace", {}).items()}
+    return repr((sorted(entry["model_conds"]), patches, replaced, getattr(hollow.forward, "__qualname__", "")))
+
+
+def _corner(height: int, width: int, model: Any) -> tuple[int, ...]:
+    """About a sixth of the picture and never square, in steps of 64 pixels, as an area of ComfyUI's."""
+    step = max(1, 64 // model.latent_format.spacial_downscale_ratio)
+    rows, columns = (min(side, step * max(1, side // (parts * step))) for side, parts in ((height, 2), (width, 3)))
+    return rows, columns if columns != rows else min(width, columns + step), 0, 0

@@ -1,0 +1,96 @@
+"""Runs a network hollowed out, to see which of its queries and keys each input reaches.
+
+Attention is muted, so no token learns of another. Linear layers are replaced by a fixed stand-in, so a pass costs
+almost no arithmetic, fetches almost no weights, and goes the same way whatever their format.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import comfy.samplers
+import torch
+from torch import Tensor, nn
+
+from ..families.blocks import linear_layers
+from ..families.listener import Backend, Listener, call_of
+from ..families.transformer_tap import backend_users, forward_of, routed
+from ..gradient.layers import swapped
+from ..gradient.plain_running import pass_options, running_plainly
+
+CHANNELS = 64  # of each query and key, that are kept
+
+
+class FarEnough(BaseException):
+    """Not an `Exception`, so that no handler in the host or another pack takes it for a failure."""
+
+
+class Rows(NamedTuple):
+    """One attention call's queries and keys, each as (token, channel)."""
+
+    queries: Tensor
+    keys: Tensor
+
+
+class Seen(NamedTuple):
+    calls: dict[nn.Module, list[Rows]]  # by block, in running order
+    context: Tensor | None  # the conditioning as the network is given it
+
+
+def stand_in(width: int, x: Tensor) -> Tensor:
+    """Bounded, so that nothing overflows in fp16, and different in each channel, so that no norm undoes it."""
+    channels = torch.arange(width, device=x.device)
+    return x[..., channels % x.shape[-1]].add_(channels % 7).sin_()
+
+
+class Hollow(Listener):
+    def __init__(self, model: Any, blocks: Sequence[nn.Module], model_options: dict[str, Any], sigma: Tensor) -> None:
+        super().__init__(())
+        self.model, self.network, self.blocks, self.sigma = model, model.diffusion_model, blocks, sigma
+        self.options = pass_options(model_options, self)
+        self.users = backend_users()
+        self.forward = forward_of(self.network)
+        self.last: nn.Module | None = None  # the block after which a pass ends
+        self.calls: dict[nn.Module, list[Rows]] = {}
+        self.in_block: list[Rows] = []
+
+    @contextmanager
+    def hollowed(self) -> Iterator[None]:
+        layers = [(layer, "forward", partial(stand_in, layer.out_features)) for layer in linear_layers(self.network)]
+        with (
+            torch.inference_mode(),
+            torch.random.fork_rng(devices=[]),
+            running_plainly(self.network, self, []),
+            swapped([*layers, *routed(self.users, self)]),
+            ExitStack() as hooks,
+        ):
+            self.forward = forward_of(self.network)
+            for block in self.blocks:
+                hooks.enter_context(block.register_forward_pre_hook(self.on_entry))
+                hooks.enter_context(block.register_forward_hook(self.on_exit))
+            yield
+
+    def on_entry(self, block: nn.Module, _args: Any) -> None:
+        self.in_block = self.calls[block] = []
+
+    def on_exit(self, block: nn.Module, _args: Any, _output: Any) -> None:
+        self.in_block = []
+        if block is self.last:
+            raise FarEnough
+
+    def attention(self, _backend: Backend, q: Tensor, k: Tensor, v: Tensor, *args: Any, **options: Any) -> Tensor:
+        call = call_of(q, k, *args, **options)
+        self.in_block.append(Rows(*(rows[0, 0, :, :CHANNELS].clone() for rows in (call.q, call.k))))
+        output = torch.zeros_like(call.q)
+        return output if options.get("skip_output_reshape") else output.transpose(1, 2).flatten(2)
+
+    def run(self, entry: dict[str, Any], latent: Tensor) -> Seen:
+        """From the entry's own tensors, since a model may pad or refine the prompt before its network starts."""
+        self.calls = {}
+        [entry] = comfy.samplers.encode_model_conds(
+            self.model.extra_conds, [entry], latent, latent.device, "positive", latent_image=torch.zeros_like(latent)
+        )
+        with suppress(FarEnough):
+            comfy.samplers.calc_cond_batch(self.model, [[entry]], latent, self.sigma, self.options)
+        return Seen(self.calls, getattr(entry["model_conds"].get("c_crossattn"), "cond", None))
