@@ -1,17 +1,25 @@
 """Word positions, checked against the conditioning itself and against the tokenizers' own decoding."""
 
+import copy
 import re
 import unicodedata
+from importlib.util import find_spec
 
 import pytest
 import torch
+from comfy_extras.nodes_qwen import TextEncodeQwenImageEdit, TextEncodeQwenImageEditPlus
 from comfyui_conform.conform_core.groups import GroupsError, Word, prompt_words
 from comfyui_conform.nodes.host.demo_model import load_clip
-from comfyui_conform.nodes.host.text.tokens import locate_words, token_count
+from comfyui_conform.nodes.host.text.hollow_encoder import measure_positions
+from comfyui_conform.nodes.host.text.pictures import shift_behind_pictures
+from comfyui_conform.nodes.host.text.token_trace import trace_words
+from comfyui_conform.nodes.host.text.tokens import locate_words
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
-from text_encoders import FAMILIES, G_WIDTH, WIDTH, small_clip
+from text_encoders import FAMILIES, G_WIDTH, OTHERS, WIDTH, small_clip
+
+from harness.random_models import seeded
 
 # Each has one "cat" that counts, marked with a star.
 PROMPTS = [
@@ -31,7 +39,8 @@ def starred(prompt, name="cat"):
 
 def keys(clip, text):
     [(tensor, options)] = clip.encode_from_tokens_scheduled(clip.tokenize(text))
-    return options["t5xxl_ids"][:, None] if "t5xxl_ids" in options else tensor[0], token_count(tensor, options)
+    rows = options["t5xxl_ids"][:, None] if "t5xxl_ids" in options else tensor[0]
+    return rows, len(rows)
 
 
 def assert_found_where_the_conditioning_changes(clip, prompt):
@@ -132,9 +141,77 @@ def test_a_word_that_the_host_reads_as_a_weight_is_refused():
         locate_words(small_clip("sd1"), "(cat:1e0)", [Word("1e0", 5, 8)])
 
 
-def test_an_encoder_with_its_own_layout_is_refused_by_name():
-    with pytest.raises(GroupsError, match="HiDreamTEModel"):
-        locate_words(small_clip("hidream"), "a cat", [Word("cat", 2, 5)])
+@pytest.mark.parametrize("family", [name for name in OTHERS if find_spec(f"comfy.text_encoders.{name}")])
+def test_an_encoder_with_no_record_is_measured(family):
+    for prompt in PROMPTS[1:5:3]:
+        assert_found_where_the_conditioning_changes(small_clip(family), prompt)
+
+
+@pytest.mark.parametrize("family", ["sdxl", "sd3_no_t5", "flux", "z_image"])
+def test_measuring_finds_what_counting_does(family):
+    clip, text = small_clip(family), "a (red:1.2) xylophonist, a red_cat and 3 blue dogs"
+    words = prompt_words(text)
+    counted = locate_words(clip, text, words)
+    assert measure_positions(clip, trace_words(clip, text, words), len(words)) == (counted.words, counted.length)
+
+
+def rearranged(change):
+    """Qwen-Image's encoder with attention at work, and its rows changed in a way that the pack has never seen."""
+    clip = copy.copy(small_clip("qwen_image"))
+    stock = clip.cond_stage_model
+
+    class NextMonthsModel(type(stock)):
+        def encode_token_weights(self, tokens):
+            rows, pooled, _ = super().encode_token_weights(tokens)
+            return change(rows), pooled
+
+    clip.cond_stage_model = copy.copy(stock)
+    clip.cond_stage_model.__class__ = NextMonthsModel
+    return clip
+
+
+@pytest.fixture
+def attentive():
+    """Lets the small Qwen's tokens learn of those before them, as a real one's do."""
+    weight = small_clip("qwen_image").cond_stage_model.qwen25_7b.transformer.model.layers[0].self_attn.o_proj.weight
+    weight.data.normal_(std=0.1, generator=torch.Generator().manual_seed(0))
+    yield small_clip("qwen_image")
+    weight.data.zero_()
+
+
+CAT_AND_DOG = "a cat and a dog", [Word("cat", 2, 5), Word("dog", 12, 15)]
+
+
+def test_words_are_followed_through_attention_and_any_reordering(attentive):
+    clip = rearranged(lambda rows: torch.cat([rows.flip(1), rows[:, :2]], dim=1))
+    before = attentive.encode_from_tokens(attentive.tokenize("a cat"))
+    assert locate_words(clip, *CAT_AND_DOG).words == ((8, 11), (5,))
+    assert torch.equal(attentive.encode_from_tokens(attentive.tokenize("a cat")), before)
+
+
+def test_an_encoder_that_blends_its_tokens_is_refused_by_name():
+    with pytest.raises(GroupsError, match="NextMonthsModel puts each word"):
+        locate_words(rearranged(lambda rows: rows.cumsum(1)), *CAT_AND_DOG)
+
+
+@pytest.mark.parametrize("node", [TextEncodeQwenImageEdit, TextEncodeQwenImageEditPlus])
+def test_an_edit_nodes_prompt_is_found_behind_its_picture(node, attentive, monkeypatch):
+    # The vision tower is too large to run, so the picture's seven tokens are given.
+    tower = attentive.cond_stage_model.qwen25_7b.transformer
+    monkeypatch.setattr(
+        tower, "preprocess_embed", lambda *_, **__: (seeded("picture", (7, WIDTH)), torch.tensor([[1, 2, 14]]))
+    )
+    text = "give the red cat a hat, and the blue dog a scarf"
+    positions = [at for found in locate_words(attentive, text, prompt_words(text)[2:]).words for at in found]
+    own = attentive.encode_from_tokens(attentive.tokenize(text))
+
+    def shift(typed):
+        [(given, _)] = node.execute(attentive, typed, None, torch.zeros(1, 8, 8, 3))[0]
+        return shift_behind_pictures(attentive, own, given, positions)
+
+    assert shift(text) == {TextEncodeQwenImageEdit: 7 + 2, TextEncodeQwenImageEditPlus: 4 + 7 + 2}[node]
+    assert shift(f"{text} please") is None
+    assert shift("turn this photo of a street into a winter night with snow") is None
 
 
 def test_tracing_leaves_the_hosts_tokenizer_as_it_was():

@@ -4,6 +4,7 @@ Attention writes nothing in them, so each position of a conditioning depends on 
 then shows, with no help from the code under test, where that word lies.
 """
 
+import importlib
 import re
 from functools import cache
 from pathlib import Path
@@ -12,7 +13,7 @@ import comfy.sd
 import torch
 from comfy import sd1_clip, sdxl_clip
 from comfy.supported_models_base import ClipTarget
-from comfy.text_encoders import anima, flux, hidream, lumina2, pixart_t5, qwen_image, sd2_clip, sd3_clip, z_image
+from comfy.text_encoders import anima, flux, lumina2, pixart_t5, qwen_image, sd2_clip, sd3_clip, z_image
 from transformers import PreTrainedTokenizerFast
 
 VOCABULARIES = Path(flux.__file__).parent
@@ -28,6 +29,9 @@ CONFIGS = {
     "qwen3_4b": LLM | {"num_hidden_layers": 28},
     "qwen3_06b": LLM | {"num_hidden_layers": 1},
     "qwen25_7b": LLM | {"num_hidden_layers": 1},
+    "qwen3vl_4b": LLM | {"num_hidden_layers": 36},
+    "qwen3vl_8b": LLM | {"num_hidden_layers": 2},
+    "qwen3_2b": LLM | {"num_hidden_layers": 1},
     "gemma2_2b": LLM | {"num_hidden_layers": 3},
     "mistral3_24b": LLM | {"num_hidden_layers": 31},
 }
@@ -49,14 +53,34 @@ FAMILIES = {
     "lumina2": (lumina2.LuminaTokenizer, lumina2.te()),
     "flux2_dev": (flux.Flux2Tokenizer, flux.flux2_te()),
 }
-UNMAPPED = {"hidream": (hidream.HiDreamTokenizer, hidream.hidream_clip(t5=False, llama=False))}
+# Encoders of which the pack has no record, by the host's file: tokenizer, and what makes the encoder's class.
+OTHERS = {
+    "krea2": ("Krea2Tokenizer", "te", {}),
+    "joyimage": ("JoyImageTokenizer", "te", {}),
+    "longcat_image": ("LongCatImageTokenizer", "te", {}),
+    "hunyuan_image": ("HunyuanImageTokenizer", "te", {"byt5": False}),
+    "kandinsky5": ("Kandinsky5TokenizerImage", "te", {}),
+    "ovis": ("OvisTokenizer", "te", {}),
+    "pixeldit": ("PixelDiTGemma2Tokenizer", "pixeldit_te", {}),
+    "hidream": ("HiDreamTokenizer", "hidream_clip", {"clip_l": False, "clip_g": False, "llama": False}),
+    "gpt_oss": ("LensTokenizer", "lens_te", {}),
+}
+GPT_OSS = LLM | {"num_hidden_layers": 2, "num_local_experts": 2, "num_experts_per_tok": 1}
+
+
+def classes(family):
+    if family in FAMILIES:
+        return FAMILIES[family]
+    module, (tokenizer, factory, options) = importlib.import_module(f"comfy.text_encoders.{family}"), OTHERS[family]
+    return getattr(module, tokenizer), getattr(module, factory)(**options)
 
 
 @cache
 def small_clip(family, embeddings=None):
-    tokenizer, encoder = (FAMILIES | UNMAPPED)[family]
+    tokenizer, encoder = classes(family)
     configs = CONFIGS | {"t5xxl": CONFIGS["t5xxl"] | {"d_model": 4096}} if family.startswith("sd3") else CONFIGS
     options = {f"{name}_model_config": config for name, config in configs.items()}
+    options |= {"gpt_oss_config": GPT_OSS, "selected_layers": (0, 1), "txt_offset": 20}
     clip = comfy.sd.CLIP(
         ClipTarget(lambda **kwargs: _tokenizer(tokenizer, embeddings), encoder),
         model_options=options | {"dtype": torch.float32},
@@ -75,9 +99,11 @@ def small_clip(family, embeddings=None):
 
 @cache
 def _tokenizer(tokenizer, embeddings):
-    """Gemma's and Mistral's vocabularies come inside their model files, so others of the same kind stand in."""
+    """Gemma's, Mistral's and GPT-OSS's vocabularies come inside their model files, so others of the same kind stand in."""
     data = {}
-    if tokenizer is lumina2.LuminaTokenizer:
+    if tokenizer.__name__ == "LensTokenizer":
+        data["tokenizer_json"] = (VOCABULARIES / "llama_tokenizer" / "tokenizer.json").read_bytes()
+    if tokenizer.__name__ in ("LuminaTokenizer", "PixelDiTGemma2Tokenizer"):
         data["spiece_model"] = str(VOCABULARIES / "t5_pile_tokenizer" / "tokenizer.model")
     if tokenizer is flux.Flux2Tokenizer:
         data["mistral3_24b_tokenizer_class"] = _MistralStandIn

@@ -8,7 +8,7 @@ counts only if it equals the tokens of the plain text.
 import copy
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from typing import Any
 
@@ -18,13 +18,15 @@ import torch
 
 from ....conform_core.groups import GroupsError, Word
 
-# One encoder's tokens, chunk by chunk: an id, or a vector of a textual embedding.
-Chunks = list[list[Any]]
+# One encoder's tokens, chunk by chunk, each with its weight. A token is an id, or a vector of a textual embedding.
+Chunks = list[list[tuple[Any, ...]]]
 
 _FIRST_FENCE = 0x100000
 _FENCE = re.compile("([\U00100000-\U0010fffd])")
 # Vocabularies spell these differently by context, and none of them is part of a word.
 _SPACES_AND_UNKNOWNS = re.compile("</w>|<unk>|\u2581|\u0120")
+# A tag rides in an id's high digits, since some tokenizers copy ids with `int`.
+_TAG = 2**32
 
 
 class TaggedToken(int):
@@ -33,62 +35,79 @@ class TaggedToken(int):
     words: tuple[int, ...] = ()
 
 
-def trace_words(clip: comfy.sd.CLIP, text: str, words: Sequence[Word], streams: Sequence[str]) -> dict[str, Chunks]:
-    """The tokens of `text` for each named stream, where those of `words[i]` are tagged with i."""
+def trace_words(
+    clip: comfy.sd.CLIP, text: str, words: Sequence[Word], streams: Sequence[str] | None = None
+) -> dict[str, Any]:
+    """`clip.tokenize(text)`, where the tokens of `words[i]` are tagged with i, in the named streams or else in all."""
     if stray := _FENCE.search(text):
         raise GroupsError(f"The prompt has the private-use character U+{ord(stray[0]):X}. Delete it.")
+    tags: list[tuple[int, ...]] = [()]
     tracer = copy.copy(clip)
     tracer.tokenizer = copy.copy(clip.tokenizer)
     for name, stream in vars(clip.tokenizer).items():
-        if isinstance(stream, comfy.sd1_clip.SDTokenizer) and name.removeprefix("clip_") in streams:
+        if isinstance(stream, comfy.sd1_clip.SDTokenizer):
             traced_stream = copy.copy(stream)
-            traced_stream.tokenizer = _TaggingVocabulary(stream)
+            traced_stream.tokenizer = _TaggingVocabulary(stream, tags)
             setattr(tracer.tokenizer, name, traced_stream)
 
+    def untangled(token: int) -> TaggedToken:
+        tagged = TaggedToken(token % _TAG)
+        tagged.words = tags[token // _TAG]
+        return tagged
+
     plain, traced = clip.tokenize(text), tracer.tokenize(_fenced(text, words))
-    chunks = {name: _without_weights(traced[name]) for name in streams}
-    if any(_ids(chunks[name]) != _ids(_without_weights(plain[name])) for name in streams):
+    names = streams or [name for name, chunks in plain.items() if isinstance(chunks, list)]
+    tagged = {name: with_ids(traced.get(name, []), untangled) for name in names}
+    if any(_ids(tagged[name]) != _ids(plain[name]) for name in names):
         raise _lost_track(words)
-    return chunks
+    return plain | tagged
+
+
+def with_ids(chunks: Chunks, change: Callable[[int], int]) -> Chunks:
+    return [[(change(token) if isinstance(token, int) else token, *rest) for token, *rest in chunk] for chunk in chunks]
 
 
 class _TaggingVocabulary:
-    """Stands where a stream keeps its Hugging Face or SentencePiece tokenizer.
+    """Stands where a stream keeps its Hugging Face or SentencePiece tokenizer, and adds to `tags`.
 
     Character offsets would be shorter, but SentencePiece and transformers 4's CLIP and Qwen tokenizers give none.
     """
 
-    def __init__(self, stream: comfy.sd1_clip.SDTokenizer) -> None:
-        self._stream = stream
+    def __init__(self, stream: comfy.sd1_clip.SDTokenizer, tags: list[tuple[int, ...]]) -> None:
+        self._stream, self._tags = stream, tags
         self._body = slice(stream.tokens_start, -1 if stream.tokenizer_adds_end_token else None)
         self._spellings = {"": ""}
 
-    def __call__(self, fenced: str) -> dict[str, list[int]]:
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream.tokenizer, name)
+
+    def __call__(self, fenced: str, **options: Any) -> dict[str, list[int]]:
         parts = _FENCE.split(fenced)
         pieces, fences = parts[::2], [ord(fence) - _FIRST_FENCE for fence in parts[1::2]]
-        ids = self._ids("".join(pieces))
+        ids = self._ids("".join(pieces), **options)
         if fences:
             ids[self._body] = self._tag(ids[self._body], pieces, fences)
         return {"input_ids": ids}
 
-    def _tag(self, ids: list[int], pieces: list[str], fences: list[int]) -> list[TaggedToken]:
+    def _tag(self, ids: list[int], pieces: list[str], fences: list[int]) -> list[int]:
         """Lays the pieces and the tokens side by side in the vocabulary's own spelling."""
-        tokens = list(map(TaggedToken, ids))
         token_spellings = list(map(self._spell_token, ids))
         piece_spellings = list(map(self._spell_text, pieces))
         if "".join(token_spellings) != "".join(piece_spellings):
-            return tokens
+            return ids
         token_ends = list(accumulate(map(len, token_spellings)))
         piece_ends = list(accumulate(map(len, piece_spellings)))
         for at in range(len(fences) - 1):
             start, end = piece_ends[at], piece_ends[at + 1]
             if fences[at] == fences[at + 1] and start < end:
-                for token in tokens[bisect_right(token_ends, start) : bisect_left(token_ends, end) + 1]:
-                    token.words += (fences[at],)
-        return tokens
+                for index in range(bisect_right(token_ends, start), bisect_left(token_ends, end) + 1):
+                    tag, token = divmod(ids[index], _TAG)
+                    ids[index] = len(self._tags) * _TAG + token
+                    self._tags.append((*self._tags[tag], fences[at]))
+        return ids
 
-    def _ids(self, text: str) -> list[int]:
-        return list(self._stream.tokenizer(text)["input_ids"])
+    def _ids(self, text: str, **options: Any) -> list[int]:
+        return list(self._stream.tokenizer(text, **options)["input_ids"])
 
     def _spell_token(self, token: int) -> str:
         return _SPACES_AND_UNKNOWNS.sub("", self._stream.inv_vocab[token])
@@ -108,12 +127,8 @@ def _fenced(text: str, words: Sequence[Word]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _without_weights(chunks: list[list[tuple[Any, ...]]]) -> Chunks:
-    return [[pair[0] for pair in chunk] for chunk in chunks]
-
-
 def _ids(chunks: Chunks) -> list[list[int | None]]:
-    return [[None if torch.is_tensor(token) else token for token in chunk] for chunk in chunks]
+    return [[None if torch.is_tensor(token) else token for token, *_ in chunk] for chunk in chunks]
 
 
 def _lost_track(words: Sequence[Word]) -> GroupsError:

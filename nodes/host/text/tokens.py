@@ -1,4 +1,7 @@
-"""Where a prompt's words lie along the token axis of its conditioning, for each kind of text encoder."""
+"""Where a prompt's words lie along the token axis of its conditioning.
+
+Where an encoder gives one row for each token, they are counted, without running it. Any other is measured.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,10 +13,8 @@ import torch
 from torch import Tensor
 
 from ....conform_core.groups import GroupsError, Word
+from .hollow_encoder import measure_positions
 from .token_trace import Chunks, trace_words
-
-_QWEN_TURN_START = 151644
-_QWEN_USER_LINE = [872, 198]
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,6 @@ class _Stream:
 
     name: str
     model: Any
-    dropped_prefix: Callable[[list[Any]], int] = lambda tokens: 0
 
 
 # Blocks follow each other along the token axis. The streams of one block share their positions.
@@ -39,20 +39,26 @@ _Layout = list[list[_Stream]]
 
 def locate_words(clip: comfy.sd.CLIP, text: str, words: Sequence[Word]) -> WordPositions:
     """The positions of `words`, which must not overlap, in what `clip` makes of `text`."""
-    layout = _layout(clip.cond_stage_model)
+    if layout := _layout(clip.cond_stage_model):
+        located = _counted(clip, text, words, layout)
+    else:
+        located = WordPositions(*measure_positions(clip, trace_words(clip, text, words), len(words)))
+    for word, found in zip(words, located.words, strict=True):
+        if not found:
+            raise GroupsError(
+                f'The text encoder has no token for "{word.text}". Reword it, or write groups that leave it out.'
+            )
+    return located
+
+
+def _counted(clip: comfy.sd.CLIP, text: str, words: Sequence[Word], layout: _Layout) -> WordPositions:
     traced = trace_words(clip, text, words, [stream.name for block in layout for stream in block])
     blocks = [_shared([_positions(s, traced[s.name], len(words)) for s in block], words) for block in layout]
-
     positions: list[tuple[int, ...]] = [() for _ in words]
     length = 0
     for block in blocks:
         positions = [old + tuple(length + at for at in new) for old, new in zip(positions, block.words, strict=True)]
         length += block.length
-    for word, found in zip(words, positions, strict=True):
-        if not found:
-            raise GroupsError(
-                f'The text encoder has no token for "{word.text}". Reword it, or write groups that leave it out.'
-            )
     return WordPositions(tuple(positions), length)
 
 
@@ -65,9 +71,8 @@ def _positions(stream: _Stream, chunks: Chunks, word_count: int) -> WordPosition
     row: list[Any] = []
     for chunk in chunks:
         # The encoder drops an embedding of the wrong width, closes the gap and pads the chunk's end.
-        kept = [token for token in chunk if not torch.is_tensor(token) or token.shape[-1] == _width(stream)]
+        kept = [token for token, *_ in chunk if not torch.is_tensor(token) or token.shape[-1] == _width(stream)]
         row += kept + [None] * (len(chunk) - len(kept))
-    row = row[stream.dropped_prefix(row) :]
     positions: list[list[int]] = [[] for _ in range(word_count)]
     for position, token in enumerate(row):
         for word in getattr(token, "words", ()):
@@ -91,15 +96,9 @@ def _shared(streams: list[WordPositions], words: Sequence[Word]) -> WordPosition
 
 def _layout(encoder: Any) -> _Layout:
     """Goes by the class that assembles the encoder's output, since a subclass that does so may move tokens."""
-    if layout := _LAYOUTS.get(_assembler(encoder)):
-        blocks = layout(encoder)
-        models = [stream.model for block in blocks for stream in block if stream.model]
-        if blocks and all(_assembler(model) == "ClipTokenWeightEncoder" for model in models):
-            return blocks
-    raise GroupsError(
-        f"CONFORM cannot tell where the text encoder {type(encoder).__name__.rstrip('_')} puts each word. "
-        "Use CLIP Text Encode with this model."
-    )
+    blocks = _LAYOUTS.get(_assembler(encoder), lambda _: [])(encoder)
+    models = [stream.model for block in blocks for stream in block if stream.model]
+    return blocks if all(_assembler(model) == "ClipTokenWeightEncoder" for model in models) else []
 
 
 def _assembler(model: Any) -> str:
@@ -119,23 +118,11 @@ def _t5(encoder: Any) -> _Layout:
     return [[_Stream("t5xxl", encoder.t5xxl)]] if encoder.t5xxl else []
 
 
-def _qwen_image(encoder: Any) -> _Layout:
-    return [[_Stream(encoder.clip_name, getattr(encoder, encoder.clip), _system_turn_length)]]
-
-
-def _system_turn_length(tokens: list[Any]) -> int:
-    """Qwen-Image keeps what follows the header of the chat's second turn."""
-    turn = [at for at, token in enumerate(tokens) if token == _QWEN_TURN_START][:2][-1]
-    has_header = tokens[turn + 1 : turn + 3] == _QWEN_USER_LINE and len(tokens) > turn + 3
-    return turn + 3 if has_header else turn
-
-
 _LAYOUTS: dict[str, Callable[[Any], _Layout]] = {
     "SD1ClipModel": _single,
     "Flux2TEModel": _single,
     "SDXLClipModel": _clip_pair,
     "FluxClipModel": _t5,
     "SD3ClipModel": lambda encoder: _clip_pair(encoder) + _t5(encoder),
-    "QwenImageTEModel": _qwen_image,
     "AnimaTEModel": lambda encoder: [[_Stream("t5xxl", None)]],
 }
