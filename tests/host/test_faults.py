@@ -1,28 +1,35 @@
 """Cancelling, running out of memory and non-finite gradients. After each, the model is as it was."""
 
 import gc
+import sys
+from functools import cache
 
-import comfy.ldm.modules.attention
+import comfy.cli_args
 import comfy.model_management
-import comfy.samplers
 import comfy.supported_models
 import pytest
 import torch
 from comfyui_conform.nodes.host.sampling.wrapper import with_guidance
-from narrow_sd15 import draw, narrow_sd15
+from narrow_sd15 import GROUPS, NOISE, draw, narrow_sd15, prompt
 
 from harness.random_models import random_unet, seeded
+from harness.random_transformers import random_latent, random_prompt, random_transformer
 from harness.sampling import guided
 
-BATCH = seeded("batch", (2, 4, 16, 16))
+BATCH = seeded("batch", (2, 4, 12, 12))
+
+
+@cache
+def stock_picture():
+    return draw(narrow_sd15(), steps=1)
 
 
 @pytest.fixture(autouse=True)
 def the_next_stock_run_is_bit_identical():
-    before = draw(narrow_sd15())
+    before = stock_picture()
     yield
     assert not comfy.model_management.in_training
-    assert torch.equal(draw(narrow_sd15()), before)
+    assert torch.equal(draw(narrow_sd15(), steps=1), before)
 
 
 def during_gradient_passes(action):
@@ -115,8 +122,37 @@ def test_an_unsupported_model_is_refused_by_name():
         guided(model)
 
 
-def test_the_hosts_classes_and_globals_are_left_as_they_were():
-    owners = [comfy.samplers, comfy.ldm.modules.attention, *{type(module) for module in narrow_sd15().model.modules()}]
-    before = [dict(vars(owner)) for owner in owners]
-    draw(guided(narrow_sd15(), "fast")[0])
-    assert [dict(vars(owner)) for owner in owners] == before
+@pytest.mark.parametrize("name", ["SD15", "flux", "z-image", "pixart"])
+def test_the_hosts_modules_classes_and_layers_are_left_as_they_were(name):
+    if name == "SD15":
+        model, positive, noise = narrow_sd15(), prompt(), NOISE
+    else:
+        model, positive, noise = random_transformer(name), random_prompt(name, GROUPS), random_latent(name)
+    layers = list(model.model.diffusion_model.modules())
+    modules = [module for name, module in sys.modules.items() if name.startswith("comfy.")]
+
+    def state():
+        owners = [*modules, comfy.cli_args.args, *layers, *set(map(type, layers))]
+        hooks = [len(layer._forward_hooks) + len(layer._forward_pre_hooks) for layer in layers]
+        # A counter is the host's own; ids, since tensors do not compare.
+        return hooks, [{k: id(v) for k, v in vars(owner).items() if type(v) not in (int, list)} for owner in owners]
+
+    draw(model, positive, positive, noise, steps=1)
+    before = state()
+    steered, reports = guided(model, "fast")
+    draw(steered, positive, positive, noise)
+    assert reports[0].updates
+    assert state() == before
+
+
+@pytest.mark.parametrize("side", [1, 2])
+@pytest.mark.parametrize("mode", ["paper", "fast"])
+def test_a_latent_of_one_or_two_cells_a_side_is_drawn(side, mode):
+    # At 32 channels a group of GroupNorm is one number, and ComfyUI cannot draw such a latent either.
+    model = guided(wider_sd15(), mode, refinements=0)[0]
+    assert draw(model, noise=seeded("noise", (1, 4, side, side)), steps=3).isfinite().all()
+
+
+@cache
+def wider_sd15():
+    return random_unet("SD15", model_channels=64)

@@ -5,12 +5,12 @@ from functools import partial
 import comfy.model_management
 import pytest
 import torch
-from comfyui_conform.conform_core.fused_maps import attention_with_maps
+from comfyui_conform.conform_core.backward import attention
 from comfyui_conform.nodes.host.families import family_of
-from comfyui_conform.nodes.host.gradient.gradient_pass import Saving
-from comfyui_conform.nodes.host.gradient.memory import Needs, needs_of
-from gradients import explore
+from comfyui_conform.nodes.host.gradient.memory import Needs, Saving, idle_memory, needs_of
+from gradients import Landscape, explore
 from narrow_sd15 import GROUPS, narrow_sd15, prompt
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from harness.peak_memory import peak_bytes
 from harness.random_models import random_conditioning, random_unet, seeded
@@ -24,13 +24,15 @@ def subject(name):
     """In bf16, as on a card, and large enough that activations outweigh everything else."""
     if name == "SD15":
         model = random_unet(name, dtype=torch.bfloat16, model_channels=64)
-        return model, random_conditioning(model, "positive", GROUPS), seeded("noise", (1, 4, 48, 48))
+        return model, random_conditioning(model, "positive", GROUPS), seeded("noise", (1, 4, 32, 32))
     model = random_transformer(name, dtype=torch.bfloat16)
-    return model, random_prompt(name, GROUPS), random_latent(name, (40, 40))
+    return model, random_prompt(name, GROUPS), random_latent(name, (32, 32))
 
 
-def needs(model, positive, shape, mode="fast"):
-    return needs_of(model.model, family_of(model.model), mode, {"cross_attn": positive[0][0]} | positive[0][1], shape)
+def needs(model, positive, shape):
+    family, entry = family_of(model.model), {"cross_attn": positive[0][0]} | positive[0][1]
+    last = family.taps(model.model.diffusion_model)[-1].block
+    return needs_of(model.model, family, last, entry, shape, model.model.get_dtype_inference())
 
 
 def peaks(landscape, latent):
@@ -46,18 +48,65 @@ def test_the_estimate_covers_the_measured_peak_without_doubling_it(name):
     kept, recomputed = explore(model, positive, noise, peaks, "fast")
     estimate = needs(model, positive, noise.shape)
     assert recomputed < kept
-    assert kept < estimate.keeping < 2 * kept
-    assert recomputed < estimate.recomputing < 2 * recomputed
+    assert kept < estimate.holding(0) < 2 * kept
+    assert recomputed < estimate.least(1) < 2 * recomputed
 
 
-def test_joint_maps_and_their_gradient_build_no_token_by_token_matrix():
-    tokens = 4096
-    q, k, v = (seeded(name, (1, 1, tokens, 16)).requires_grad_() for name in "qkv")
+def test_with_room_for_half_the_activations_only_the_first_blocks_are_recomputed(monkeypatch):
+    model, positive, noise = subject("flux")
+    room, runs = needs(model, positive, noise.shape).holding(0) / 2, []
+    expected = explore(model, positive, noise, Landscape.gradient, "fast")
+    monkeypatch.setattr(comfy.model_management, "get_free_memory", lambda *_, **__: room)
+    blocks = family_of(model.model).blocks(model.model.diffusion_model)
+    for block in blocks:
+        block.register_forward_pre_hook(lambda block, _: runs.append(block))
 
-    def run():
-        attention_with_maps(q, k, v, torch.tensor([2, 3, 6]))[1].square().sum().backward()
+    def visit(landscape, latent):
+        assert peak_bytes(lambda: runs.append(landscape.gradient(latent)), CPU) < room
+        return runs.pop()
 
-    assert peak_bytes(run, CPU) < tokens**2 * q.element_size() / 10
+    assert torch.equal(explore(model, positive, noise, visit, "fast"), expected)
+    assert [runs.count(block) for block in blocks] == [2] * 5 + [1] * 3
+
+
+def test_a_device_with_no_fused_backward_keeps_no_token_by_token_matrix(monkeypatch):
+    model, positive = random_transformer("flux", depth=1, depth_single_blocks=2), random_prompt("flux", GROUPS)
+    noise, matrix = random_latent("flux", (40, 40)), 2 * 1600**2 * 4
+    monkeypatch.setattr(attention, "CHUNK", 2**18)
+
+    def visit(landscape, latent):
+        landscape.gradient_pass.saving = Saving.RECOMPUTE_BLOCKS
+        found = []
+        return peak_bytes(lambda: found.append(landscape.gradient(latent)), CPU), found[0]
+
+    fused_needs, (_, expected) = needs(model, positive, noise.shape), explore(model, positive, noise, visit, "fast")
+    with sdpa_kernel(SDPBackend.MATH):
+        peak, gradient = explore(model, positive, noise, visit, "fast")
+        assert needs(model, positive, noise.shape).least(1) == fused_needs.least(1) + attention.WORKSPACE
+    assert peak < matrix
+    assert (gradient - expected).norm() < 1e-4 * expected.norm()
+
+
+def test_the_hosts_fp32_attention_is_honoured(monkeypatch):
+    model, calls, chunks = random_transformer("flux", dtype=torch.float16), [], attention.chunks
+    monkeypatch.setattr(attention, "chunks", lambda *args: calls.append(None) or chunks(*args))
+    look = partial(explore, model, random_prompt("flux", GROUPS), random_latent("flux"), Landscape.maps)
+    expected = look()
+    assert not calls
+    monkeypatch.setattr("comfy.ldm.modules.attention.FORCE_UPCAST_ATTENTION_DTYPE", {torch.float16: torch.float32})
+    assert torch.allclose(look(), expected, atol=1e-2)
+    assert calls
+
+
+@pytest.mark.parametrize("staged", [0, 400, 600])
+def test_under_dynamic_vram_idle_memory_is_the_same_however_much_of_the_model_is_staged(staged, monkeypatch):
+    model = narrow_sd15().clone()
+    monkeypatch.setattr(model, "is_dynamic", lambda: True)
+    monkeypatch.setattr(model, "model_size", lambda: 600)
+    monkeypatch.setattr("comfy.memory_management.aimdo_enabled", True)
+    monkeypatch.setattr("comfy_aimdo.model_vbar.vbars_analyze", lambda *_: staged)
+    monkeypatch.setattr(comfy.model_management, "get_free_memory", lambda *_, **__: 1000 - staged)
+    assert idle_memory(model) == 400
 
 
 @pytest.fixture
@@ -87,7 +136,7 @@ def test_room_for_one_picture_is_reserved_when_there_is_something_to_guide(batch
     ):
         assert sample(arm, positive, plain, noise, steps=1, cfg=1).shape == noise.shape
     stock, ungrouped, switched_off, reserved = room_asked
-    needed = needs(model, grouped, noise.shape).recomputing
+    needed = needs(model, grouped, noise.shape).least(1)
     assert stock == ungrouped == switched_off < needed <= reserved < needed + stock
 
 
@@ -98,27 +147,27 @@ def test_references_count_towards_the_estimate():
 
 
 @pytest.mark.parametrize(
-    ("needed", "free", "expected"),
+    ("free", "can_split", "expected"),
     [
-        (Needs(10, 3, 99, True), 20, Saving.KEEP_ACTIVATIONS),
-        (Needs(10, 3, 9, True), 20, Saving.RECOMPUTE_BLOCKS),
-        (Needs(10, 3, 99, True), 19, Saving.RECOMPUTE_BLOCKS),
-        (Needs(10, 3, 99, True), 5, Saving.PICTURE_BY_PICTURE),
-        (Needs(10, 3, 99, False), 5, Saving.RECOMPUTE_BLOCKS),
+        (100, True, (Saving.KEEP_ACTIVATIONS, 0)),
+        (99, True, (Saving.KEEP_ACTIVATIONS, 1)),
+        (50, True, (Saving.KEEP_ACTIVATIONS, 3)),
+        (45, True, (Saving.PICTURE_BY_PICTURE, 4)),
+        (45, False, (Saving.RECOMPUTE_BLOCKS, 4)),
     ],
 )
-def test_a_batch_of_two_runs_in_the_quickest_way_that_fits(needed, free, expected):
-    assert needed.saving_within(free, 2) is expected
+def test_a_batch_of_two_runs_in_the_quickest_way_that_fits(free, can_split, expected):
+    assert Needs([1] * 4, [10] * 4, 10, can_split).within(free, 2) == expected
 
 
 def test_on_a_full_card_the_first_pass_already_goes_picture_by_picture(monkeypatch):
-    model, noise = narrow_sd15(), seeded("noise", (2, 4, 16, 16))
+    model, noise = narrow_sd15(), seeded("noise", (2, 4, 8, 8))
 
     def batches_recorded():
         sizes = []
         first_block = model.model.diffusion_model.input_blocks[1][0]
         with first_block.register_forward_pre_hook(lambda _, args: sizes.append(len(args[0]) * args[0].requires_grad)):
-            sample(guided(model, "fast")[0], prompt(), prompt(), noise, steps=1, cfg=1)
+            explore(model, prompt(), noise, Landscape.gradient)
         return [size for size in sizes if size]
 
     assert batches_recorded() == [2]

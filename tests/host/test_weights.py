@@ -10,12 +10,14 @@ import comfy.sd
 import pytest
 import torch
 from comfyui_conform.nodes.host.gradient.gradient_pass import Saving
+from comfyui_conform.nodes.host.gradient.layers import transposed, why_no_gradient
 from gradients import Landscape, explore
 from narrow_sd15 import GROUPS, NOISE, prompt
 
-from harness.random_models import patcher_for, random_unet, seeded
+from harness.peak_memory import peak_bytes
+from harness.random_models import random_unet, seeded
 from harness.random_transformers import DESIGNS, random_latent, random_prompt, random_transformer, transformer_config
-from harness.sampling import first_update, guided
+from harness.sampling import first_update
 
 FLUX_PROMPT, FLUX_NOISE = random_prompt("flux", GROUPS), random_latent("flux")
 THRIFTS = [Saving.KEEP_ACTIVATIONS, Saving.RECOMPUTE_BLOCKS]
@@ -193,15 +195,65 @@ def test_an_unmerged_lora_gives_the_gradient_of_the_merged_one(apply, saving):
     assert cosine(ours, bare) < 0.9
 
 
-def test_gguf_is_refused_by_name():
-    class GGMLOps(comfy.ops.manual_cast):
-        """Subclassed as the GGUF pack does it."""
+class Packed(torch.Tensor):
+    """As ComfyUI-GGUF keeps a weight: bytes that only their layer can read, in a subclass that spreads to results."""
 
-        class Linear(comfy.ops.manual_cast.Linear):
-            pass
 
-    config = transformer_config("flux")
-    config.set_inference_dtype(torch.float32, None)
-    config.custom_operations = GGMLOps
-    with pytest.raises(ValueError, match=r"GGUF layers.*safetensors"):
-        guided(patcher_for(config))
+class PackedOperations(comfy.ops.manual_cast):
+    class Linear(comfy.ops.manual_cast.Linear):
+        def pack(self):
+            self.patch = 0.05 * seeded("a LoRA", self.weight.shape)
+            numbers = (self.weight - self.patch).view(torch.uint8) if self.is_ggml_quantized() else self.weight
+            self.weight = torch.nn.Parameter(numbers.as_subclass(Packed), requires_grad=False)
+
+        def is_ggml_quantized(self):
+            return self.out_features > 64
+
+        def cast_bias_weight(self, _input):
+            return self.weight.as_subclass(torch.Tensor).view(torch.float32) + self.patch, self.bias
+
+        def forward_comfy_cast_weights(self, x):
+            if self.is_ggml_quantized():
+                return torch.nn.functional.linear(x, *self.cast_bias_weight(x))
+            return super().forward_comfy_cast_weights(x).as_subclass(torch.Tensor)
+
+
+def test_gguf_layers_give_the_gradient_of_their_numbers_in_no_more_memory():
+    plain = random_transformer("flux")
+    packed = loaded_flux(plain.model.diffusion_model.state_dict(), PackedOperations)
+    with torch.inference_mode():
+        for layer in packed.model.diffusion_model.modules():
+            if isinstance(layer, PackedOperations.Linear):
+                layer.pack()
+
+    def visit(landscape, latent):
+        held = []
+        peak = peak_bytes(lambda: held.append(landscape.gradient(latent)), latent.device)
+        return held[0], peak
+
+    (expected, usual), (ours, peak) = (explore(m, FLUX_PROMPT, FLUX_NOISE, visit, "fast") for m in (plain, packed))
+    assert why_no_gradient(packed.model.diffusion_model) is None
+    assert cosine(ours, expected) > 0.9999
+    assert peak < usual + plain.model_size() / 10  # one unpacked weight at a time
+
+
+@pytest.mark.parametrize(
+    ("module", "sizes", "reason"),
+    [
+        ("nunchaku.models.transformers.transformer_flux", {}, "Nunchaku's weights"),
+        ("another_pack.ops", {"in_features": 1, "out_features": 1}, "another pack's Foreign layers"),
+    ],
+)
+def test_weights_with_no_gradient_are_named(module, sizes, reason):
+    network = torch.nn.Sequential(
+        torch.nn.Linear(1, 1), type("Foreign", (torch.nn.Module,), {"__module__": module} | sizes)()
+    )
+    assert reason in why_no_gradient(network)
+
+
+def test_a_lent_weight_is_given_back_when_memory_runs_out_on_the_way_back(monkeypatch):
+    returned, layer = [], comfy.ops.manual_cast.Linear(2, 3)
+    monkeypatch.setattr(comfy.ops, "uncast_bias_weight", lambda layer, *_: returned.append(layer))
+    with pytest.raises(RuntimeError, match="allocate"):
+        transposed(layer, torch.zeros(1, 1, 3).expand(2**30, 2**28, 3), None)
+    assert returned == [layer]

@@ -1,16 +1,19 @@
-"""Estimates what a gradient pass holds, reserves it with ComfyUI, and picks how to run within what is free."""
+"""Estimates what a gradient pass holds, reserves it with ComfyUI, and picks how to run within what is idle."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import comfy.model_management
+import torch
+from comfy.ldm.modules.attention import get_attn_precision
+from torch import nn
 
-from ....conform_core.settings import Mode
+from ....conform_core.backward import attention
 from ..families import Family
 from ..text.conditioning import scene_of
-from .gradient_pass import Saving, control_networks
 
 # The block whose backward pass is running also holds gradients and temporaries, as a share of what it kept.
 WORKING_SHARE = 1.0
@@ -18,48 +21,92 @@ WORKING_SHARE = 1.0
 TEXT_TOKENS = 512
 
 
+class Saving(IntEnum):
+    """How much time a pass trades for memory."""
+
+    KEEP_ACTIVATIONS = 0  # of as many blocks as fit
+    RECOMPUTE_BLOCKS = 1
+    PICTURE_BY_PICTURE = 2
+
+
 @dataclass(frozen=True)
 class Needs:
-    """Bytes for one picture, beside the weights."""
+    """Bytes beside the weights. `inputs` and `kept` are for one picture, block by block."""
 
-    keeping: float
-    recomputing: float
-    allowance: float  # above this, recompute even on a roomy card
+    inputs: Sequence[float]
+    kept: Sequence[float]
+    working: float  # for one picture, while one block runs backward
     can_split: bool
+    attention: float = 0  # for the whole batch, where the device has no fused backward pass
+
+    def holding(self, recomputed: int, batch: int = 1) -> float:
+        """At the peak, when that many of the first blocks are recomputed."""
+        activations = max(sum(self.kept[recomputed:]), self.working / WORKING_SHARE)
+        return batch * (sum(self.inputs[:recomputed]) + activations + self.working) + self.attention
 
     def least(self, batch: int) -> float:
-        return self.recomputing * (1 if self.can_split else batch)
+        return self.holding(len(self.kept), 1 if self.can_split else batch)
 
-    def saving_within(self, free: float, batch: int) -> Saving:
-        if self.keeping <= self.allowance and batch * self.keeping <= free:
-            return Saving.KEEP_ACTIVATIONS
-        if batch * self.recomputing <= max(free, self.least(batch)):
-            return Saving.RECOMPUTE_BLOCKS
-        return Saving.PICTURE_BY_PICTURE
+    def within(self, free: float, batch: int) -> tuple[Saving, int]:
+        """The quickest way that fits, and how many blocks it recomputes."""
+        blocks = len(self.kept)
+        for recomputed in range(blocks):
+            if self.holding(recomputed, batch) <= free:
+                return Saving.KEEP_ACTIVATIONS, recomputed
+        fits = self.holding(blocks, batch) <= max(free, self.least(batch))
+        return Saving.RECOMPUTE_BLOCKS if fits else Saving.PICTURE_BY_PICTURE, blocks
 
 
-def needs_of(model: Any, family: Family, mode: Mode, entry: dict[str, Any], shape: Sequence[int]) -> Needs:
-    """For one conditioning entry, processed or not, and a latent of `shape`."""
-    network = model.diffusion_model
+def control_networks(entry: dict[str, Any]) -> Iterator[nn.Module]:
+    control = entry.get("control")
+    while control is not None:
+        if getattr(control, "control_model", None) is not None:
+            yield control.control_model
+        control = control.previous_controlnet
+
+
+def chunks_attention(device: torch.device, dtype: torch.dtype) -> bool:
+    """Where the host asks for fp32 attention, as on macOS, or PyTorch's own would keep its whole matrix."""
+    return get_attn_precision(None, dtype) == torch.float32 or not attention.has_fused_backward(device, dtype)
+
+
+def needs_of(
+    model: Any, family: Family, last: nn.Module, entry: dict[str, Any], shape: Sequence[int], dtype: torch.dtype
+) -> Needs:
+    """For a pass as far as the block `last`, on one conditioning entry, processed or not, and a latent of `shape`."""
     cells = math.prod(shape[2:]) + sum(math.prod(latent.shape[2:]) for latent in entry.get("reference_latents") or ())
-    loads = list(family.loads(network, cells, max(TEXT_TOKENS, entry["cross_attn"].shape[1])))
-    last = family.taps_for(network, mode)[-1].block
+    loads = list(family.loads(model.diffusion_model, cells, max(TEXT_TOKENS, entry["cross_attn"].shape[1])))
     loads = loads[: [load.block for load in loads].index(last) + 1]
-
     # A ControlNet is about as large as the part of the model that runs.
-    copies = 1 + len(list(control_networks(entry)))
-    largest = max(load.kept for load in loads)
-    keeping = copies * sum(load.kept for load in loads) + WORKING_SHARE * largest
-    recomputing = copies * sum(load.inputs for load in loads) + (1 + WORKING_SHARE) * largest
-    allowance = family.fast_allowance if mode == "fast" else math.inf
-    size = comfy.model_management.dtype_size(model.get_dtype_inference())
-    return Needs(keeping * size, recomputing * size, allowance * size, entry.get("control") is None)
+    size = dtype.itemsize * (1 + len(list(control_networks(entry))))
+    return Needs(
+        [size * load.inputs for load in loads],
+        [size * load.kept for load in loads],
+        WORKING_SHARE * dtype.itemsize * max(load.kept for load in loads),
+        entry.get("control") is None,
+        attention.WORKSPACE * chunks_attention(comfy.model_management.get_torch_device(), dtype),
+    )
 
 
-def starting_saving(model: Any, family: Family, mode: Mode, entry: dict[str, Any], latent: Any) -> Saving:
-    """Counts idle memory only: evicting weights to keep activations would cost more than recomputing them."""
-    free = comfy.model_management.get_free_memory(latent.device)
-    return needs_of(model, family, mode, entry, latent.shape).saving_within(free, len(latent))
+def idle_memory(patcher: Any) -> float:
+    """Evicting the model's weights to keep activations would cost more than recomputing them.
+
+    Dynamic VRAM stages weights as they are first used, and counts those that it has staged as free.
+    """
+    if patcher.is_dynamic():
+        return patcher.get_free_memory(patcher.load_device) - patcher.model_size()
+    return comfy.model_management.get_free_memory(patcher.load_device)
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    # The host's test also clears a pending CUDA error, but 0.16.3 lacks it. Apple GPUs only say so in words.
+    host_says = getattr(comfy.model_management, "is_oom", lambda error: isinstance(error, torch.OutOfMemoryError))
+    return host_says(error) or "out of memory" in str(error)
+
+
+def starting_saving(*_: Any) -> Saving:
+    """Until its caller has dropped it."""
+    return Saving.KEEP_ACTIVATIONS
 
 
 @dataclass(frozen=True)
@@ -70,17 +117,19 @@ class Reservation:
     """
 
     family: Family
-    mode: Mode
+    mode: str
+
+    def least(self, model: Any, entry: dict[str, Any], shape: Sequence[int]) -> float:
+        taps = self.family.paper_taps if self.mode == "paper" else self.family.taps
+        last = taps(model.diffusion_model)[-1].block
+        return needs_of(model, self.family, last, entry, shape, model.get_dtype_inference()).least(shape[0])
 
     def __call__(
         self, executor: Callable[..., Any], patcher: Any, shape: Sequence[int], conds: Any, *args: Any, **kwargs: Any
     ) -> Any:
         batch, *picture = shape
-        needs = [
-            needs_of(patcher.model, self.family, self.mode, entry, shape).least(batch)
-            for entry in conds.get("positive") or ()
-            if scene_of(entry).can_be_guided
-        ]
+        entries = [entry for entry in conds.get("positive") or () if scene_of(entry).can_be_guided]
+        needed = max((self.least(patcher.model, entry, shape) for entry in entries), default=0)
         # Ordinary steps and gradient passes take turns, so the larger of the two is enough.
-        pictures = math.ceil(max(needs, default=0) / patcher.model.memory_required([1, *picture]))
+        pictures = math.ceil(needed / patcher.model.memory_required([1, *picture]))
         return executor(patcher, shape if pictures <= batch else (pictures, *picture), conds, *args, **kwargs)

@@ -1,99 +1,116 @@
-"""Records a pass for autograd, keeping either its activations or only each block's inputs."""
+"""Records a pass for autograd with as little in its way as the model allows.
+
+ComfyUI makes its tensors in inference mode, writes to activations in place, and lends out weight buffers that
+later layers overwrite. The first pass of a run is watched for these, and later ones only if it needed that.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
 import comfy.model_management
+import comfy.quant_ops
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 
-from .layers import refetching, swapped
+from ....conform_core.backward.attention import ChunkingAttention
+from ....conform_core.backward.recompute import Recomputing
+from ....conform_core.backward.saved import Saved
+from ....conform_core.backward.tape import Tape
+from .layers import Swap, swapped
+from .memory import chunks_attention
 from .probe import LastLayerRead
-from .tape import Fetch, Saved, Tape, saving_with
+from .weights import Weights
 
 
 class Recorder:
-    """`listening` gives the context in which the maps are read; a recomputed block needs it again."""
-
-    def __init__(self, networks: Sequence[nn.Module], listening: Callable[[], AbstractContextManager[Any]]) -> None:
-        self.layers = [swap for network in networks for swap in refetching(network)]
-        self.listening = listening
-
-    @contextmanager
-    def recording(self, recomputed_blocks: Sequence[nn.Module] = ()) -> Iterator[Tape]:
-        tape = Tape()
-        blocks = [
-            (block, "forward", partial(self.run_block, tape, block, block.forward)) for block in recomputed_blocks
-        ]
-        # The flag selects the host's differentiable kernels.
-        was_training, comfy.model_management.in_training = comfy.model_management.in_training, True
-        try:
-            with torch.enable_grad(), swapped(self.layers + blocks), self.listening(), saving_with(tape.save), tape:
-                yield tape
-        finally:
-            comfy.model_management.in_training = was_training
-
-    def run_block(self, tape: Tape, block: nn.Module, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        with saving_with(RecomputedBlock(self, tape, block, args, kwargs).promise):
-            return forward(*args, **kwargs)
-
-
-class RecomputedBlock:
-    """Hands autograd promises in place of activations, and runs the block again when the first falls due.
-
-    PyTorch's own checkpointing would keep activations that the host then overwrites in place.
-    """
+    """`listening` gives the context in which the maps are read; recomputed blocks need it again."""
 
     def __init__(
-        self, recorder: Recorder, tape: Tape, block: nn.Module, args: Sequence[Any], kwargs: dict[str, Any]
+        self, model: Any, networks: Sequence[nn.Module], listening: Callable[[], AbstractContextManager[Any]]
     ) -> None:
-        self.recorder, self.block = recorder, block
-        self.args = [self.freeze(tape, value) for value in args]
-        self.kwargs = {name: self.freeze(tape, value) for name, value in kwargs.items()}
-        # Patches such as token merging draw random numbers, and must draw the same ones again.
-        device = comfy.model_management.get_torch_device()
-        self.random: Any = torch if device.type == "cpu" else torch.get_device_module(device)
-        self.random_state = self.random.get_rng_state()
-        self.promised = 0
-        self.activations: dict[int, Saved] = {}
+        self.model, self.networks, self.listening = model, networks, listening
+        self.device = torch.empty(0, device=model.current_patcher.load_device).device  # with its index
+        self.dtype = model.get_dtype_inference()
+        self.casts: list[Swap] = []
+        self.is_chunked = chunks_attention(self.device, self.dtype)
+        # The host's fused kernels have no gradient, but each has a twin in plain PyTorch.
+        self.tape = Tape("torch._ops.comfy_kitchen", lambda name: getattr(comfy.quant_ops.ck.backends.eager, name))
+        self.is_watching = True
+        self.weights: Weights | None = None
 
-    @staticmethod
-    def freeze(tape: Tape, value: Any) -> Callable[[], Any]:
-        if isinstance(value, Tensor):
-            saved, tracked = tape.save(value), value.requires_grad
-            return lambda: saved().detach().requires_grad_(tracked).clone()
-        kept = value.copy() if isinstance(value, dict) else value  # the host rewrites its options for each block
-        return lambda: kept
+    def widen(self) -> None:
+        """From now on, computes in a type with fp32's range."""
+        self.dtype = torch.bfloat16 if comfy.model_management.should_use_bf16(self.device) else torch.float32
+        layers = [layer for layer in self.networks[0].modules() if hasattr(layer, "comfy_cast_weights")]
+        self.casts = [(self.model, "manual_cast_dtype", self.dtype), *((m, "comfy_cast_weights", True) for m in layers)]
+        self.weights, self.is_watching, self.tape.needed = None, True, False
 
-    def promise(self, _activation: Tensor) -> Fetch:
-        self.promised += 1
-        return partial(self.fetch, self.promised - 1)
+    def forget_noise_level(self) -> None:
+        if self.weights:
+            self.weights.remembered.calls.clear()
 
-    def fetch(self, index: int) -> Tensor:
-        if index not in self.activations:
-            self.activations = dict(enumerate(self.run_again()))
-        return self.activations.pop(index)()
+    def chunking(self) -> AbstractContextManager[Any]:
+        return ChunkingAttention() if self.is_chunked else nullcontext()
 
     @contextmanager
-    def same_randomness(self) -> Iterator[None]:
-        present = self.random.get_rng_state()
-        self.random.set_rng_state(self.random_state)
-        try:
+    def looking(self) -> Iterator[None]:
+        """For a pass with no gradient."""
+        with torch.inference_mode(), swapped(self.casts), self.listening(), self.chunking():
             yield
-        finally:
-            self.random.set_rng_state(present)
 
-    def run_again(self) -> list[Saved]:
-        activations: list[Saved] = []
+    @contextmanager
+    def differentiable(self, swaps: Sequence[Swap]) -> Iterator[None]:
+        # The flag selects the host's differentiable kernels.
+        with swapped([(comfy.model_management, "in_training", True), *self.casts, *swaps]), self.listening():
+            yield
 
-        def keep(activation: Tensor) -> Fetch:
-            activations.append(tape.save(activation))
-            return torch.Tensor  # this graph is never run backward, and must not hold its activations alive
+    def running(self) -> ExitStack:
+        """What a thread must enter for itself, as CUDA's backward thread does to recompute a block."""
+        stack = ExitStack()
+        stack.enter_context(self.chunking())
+        if self.is_watching:
+            stack.enter_context(self.tape)
+        return stack
 
-        with self.same_randomness(), self.recorder.recording() as tape, saving_with(keep), suppress(LastLayerRead):
-            self.block(*(thaw() for thaw in self.args), **{name: thaw() for name, thaw in self.kwargs.items()})
-        if len(activations) != self.promised:
-            raise RuntimeError("CONFORM: a model patch runs differently each time. Bypass it, or lower the size.")
-        return activations
+    def running_again(self) -> ExitStack:
+        stack = self.running()
+        stack.enter_context(suppress(LastLayerRead))
+        return stack
+
+    @contextmanager
+    def recording(self, recomputed: Sequence[nn.Module]) -> Iterator[None]:
+        if self.weights is None or not self.weights.are_current():
+            with swapped(self.casts):
+                self.weights = Weights(self.networks, self.device, self.dtype)
+        weights, keep = self.weights, self.tape.save if self.is_watching else Saved
+        save: Callable[[Tensor], Saved] = partial(weights.save, keep) if weights.are_lent else keep
+        weights.remembered.compared.clear()
+        if recomputed:
+            self.forget_noise_level()
+        self.tape.forget_pass()
+
+        random = torch if self.device.type == "cpu" else torch.get_device_module(self.device)
+        again = Recomputing(keep, save, self.running_again, self.is_watching, random)
+        blocks = [(block, "forward", partial(again.run, block, block.forward)) for block in recomputed]
+        with (
+            torch.enable_grad(),
+            self.differentiable(weights.swaps + (blocks or weights.sharing)),
+            nullcontext() if save is Saved else saved_tensors_hooks(save, Saved.get),
+            self.running(),
+        ):
+            yield
+
+    def gradient(self, maps: Tensor, latent: Tensor, at_maps: Tensor, recomputes: bool) -> Tensor:
+        assert self.weights
+        with self.differentiable(self.weights.swaps) if recomputes else nullcontext():
+            (gradient,) = torch.autograd.grad(maps, latent, at_maps)
+        self.tape.forget_pass()
+        self.is_watching &= self.tape.needed
+        return gradient
+
+    def has_overflowed(self, maps: Tensor) -> bool:
+        """The host clamps some networks' fp16 activations, which leaves a finite gradient that points astray."""
+        return self.dtype == torch.float16 and not torch.stack([maps.sum(), *self.tape.clamped]).isfinite().all()

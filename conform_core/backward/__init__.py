@@ -1,0 +1,1 @@
+"""What autograd needs in order to run backward through a network that was written for inference."""

@@ -1,0 +1,160 @@
+"""A run's first gradient pass is watched. Later ones take a light path where they can, to the same gradient."""
+
+import ctypes
+
+import comfy.utils
+import pytest
+import torch
+from comfyui_conform.conform_core.backward.tape import NoGradient
+from comfyui_conform.nodes.host.gradient.memory import Saving
+from gradients import Landscape, explore
+from narrow_sd15 import GROUPS, narrow_sd15, prompt
+
+from harness.random_models import random_unet, seeded
+from harness.random_transformers import random_latent, random_prompt, random_transformer
+
+NOISE = seeded("noise", (1, 4, 8, 8))
+
+
+def cosine(a, b):
+    return float(torch.cosine_similarity(a.flatten(), b.flatten(), dim=0, eps=1e-30))
+
+
+def patched(patch):
+    """SD1.5 with `patch` applied to the activations after its first block."""
+    model = narrow_sd15().clone()
+    model.set_model_input_block_patch(lambda h, options: patch(h) if options["block"] == ("input", 1) else h)
+    return model
+
+
+@pytest.mark.parametrize("saving", [Saving.KEEP_ACTIVATIONS, Saving.RECOMPUTE_BLOCKS], ids=lambda saving: saving.name)
+@pytest.mark.parametrize(("name", "is_light"), [("SD15", True), ("cast", True), ("z-image", True), ("flux", False)])
+def test_the_second_pass_gives_the_gradient_of_the_first(name, is_light, saving):
+    def visit(landscape, latent):
+        first = landscape.gradient(latent)
+        assert landscape.gradient_pass.recorder.is_watching != is_light
+        assert torch.equal(landscape.gradient(latent), first)
+        assert landscape.gradient_pass.recorder.is_watching != is_light
+
+    if name == "SD15":
+        explore(narrow_sd15(), prompt(), NOISE, visit, saving=saving)
+    elif name == "cast":
+        explore(in_fp16(narrow_sd15()), prompt(), NOISE, visit, saving=saving)
+    else:
+        explore(random_transformer(name), random_prompt(name, GROUPS), random_latent(name), visit, saving=saving)
+
+
+with torch.inference_mode():
+    ONE = torch.ones(1)
+
+
+def overwrite(h):
+    result = h.sin()
+    h += 1
+    return result
+
+
+@pytest.mark.parametrize(
+    ("habit", "tidy"), [(overwrite, torch.sin), (ONE.mul, lambda h: h)], ids=["in place", "inference tensor"]
+)
+def test_a_patch_that_starts_later_in_the_run_is_watched_from_then_on(habit, tidy):
+    habits = [tidy]
+
+    def visit(landscape, latent):
+        expected = landscape.gradient(latent)
+        assert not landscape.gradient_pass.recorder.is_watching
+        habits.append(habit)
+        assert torch.equal(landscape.gradient(latent), expected)
+
+    explore(patched(lambda h: habits[-1](h.clone())), prompt(), NOISE, visit)
+
+
+def test_a_weight_that_the_host_replaces_between_passes_is_followed():
+    model, key = random_unet("SD15"), "diffusion_model.input_blocks.1.1.transformer_blocks.0.attn2.to_v.weight"
+
+    def visit(landscape, latent):
+        before = landscape.gradient(latent)
+        comfy.utils.set_attr_param(model.model, key, -comfy.utils.get_attr(model.model, key))
+        return before, landscape.gradient(latent)
+
+    before, after = explore(model, prompt(), NOISE, visit)
+    assert torch.equal(after, explore(model, prompt(), NOISE, Landscape.gradient))
+    assert not torch.equal(after, before)
+
+
+def test_the_prompts_keys_are_computed_once_for_each_noise_level():
+    keys = []
+
+    def visit(landscape, latent):
+        landscape.gradient(latent)
+        landscape.gradient(latent / 2)
+        landscape.sigma = landscape.sigma / 2
+        landscape.gradient(latent)
+
+    layer = narrow_sd15().model.diffusion_model.middle_block[1].transformer_blocks[0].attn2.to_k
+    with layer.register_forward_hook(lambda _, __, k: keys.append(k)):
+        explore(narrow_sd15(), prompt(), NOISE, visit)
+    assert keys[0] is keys[1] is not keys[2]
+
+
+def by_pointer(h):
+    h, result = h.contiguous(), torch.empty(h.shape)
+    ctypes.memmove(result.data_ptr(), h.data_ptr(), h.nbytes)
+    return result
+
+
+def by_capsule(h):
+    return torch.from_dlpack(h.detach().__dlpack__())
+
+
+@pytest.mark.parametrize("kernel", [by_pointer, by_capsule])
+def test_a_kernel_that_autograd_cannot_see_is_refused(kernel):
+    with pytest.raises(NoGradient, match="kernel that has no gradient"):
+        explore(patched(lambda h: h + kernel(h)), prompt(), NOISE, Landscape.gradient)
+
+
+def test_a_wrapper_in_inference_mode_is_not_taken_for_sage():
+    model = narrow_sd15().clone()
+    model.set_model_unet_function_wrapper(
+        torch.inference_mode()(lambda run, a: run(a["input"], a["timestep"], **a["c"]))
+    )
+    with pytest.raises(NoGradient, match="without gradients"):
+        explore(model, prompt(), NOISE, Landscape.gradient)
+
+
+def in_fp16(model):
+    half = model.clone()
+    half.set_model_compute_dtype(torch.float16)
+    return half
+
+
+def gradient_and_type(landscape, latent):
+    return landscape.gradient(latent), landscape.gradient_pass.recorder.dtype
+
+
+@pytest.mark.parametrize(("inflation", "dtype"), [(1, torch.float16), (3000, torch.float32)])
+def test_a_network_that_saturates_fp16_is_differentiated_in_a_wider_type(inflation, dtype):
+    model, positive, noise = random_transformer("z-image"), random_prompt("z-image", GROUPS), random_latent("z-image")
+    with torch.inference_mode():
+        for block in model.model.diffusion_model.layers:
+            block.feed_forward.w3.weight.mul_(10 * inflation)
+    exact = explore(model, positive, noise, Landscape.gradient)
+    gradient, used = explore(in_fp16(model), positive, noise, gradient_and_type)
+    assert used == dtype
+    assert cosine(gradient, exact) > 0.99
+
+
+@pytest.mark.parametrize(("factor", "dtype"), [(2.0**7, torch.float16), (2.0**16, torch.float32)])
+def test_a_gradient_that_overflows_fp16_is_taken_again_at_a_lower_scale_then_in_a_wider_type(factor, dtype):
+    def visit(landscape, latent):
+        with torch.inference_mode(False), torch.enable_grad():
+            leaf = latent.clone().requires_grad_()
+            maps = landscape.maps(leaf)
+            (gradient,) = torch.autograd.grad(maps, leaf, seeded("pull", maps.shape) * 2**16 * factor)
+        return gradient, landscape.gradient_pass.recorder.dtype, landscape.gradient_pass.scale
+
+    (exact, *_), (gradient, used, scale) = (
+        explore(m, prompt(), NOISE, visit) for m in (narrow_sd15(), in_fp16(narrow_sd15()))
+    )
+    assert (used, scale < 1) == (dtype, True)
+    assert (gradient - exact).norm() < 0.05 * exact.norm()
