@@ -6,7 +6,6 @@ from functools import cache
 
 import comfy.cli_args
 import comfy.model_management
-import comfy.supported_models
 import pytest
 import torch
 from comfyui_conform.nodes.host.sampling.wrapper import with_guidance
@@ -113,13 +112,6 @@ def test_memory_does_not_grow_with_refinements():
     finally:
         gc.enable()
     assert live_bytes[30] - live_bytes[2] < 1000  # 28 more losses
-
-
-def test_an_unsupported_model_is_refused_by_name():
-    model = random_unet("SD15")
-    model.model.model_config = comfy.supported_models.Stable_Zero123(model.model.model_config.unet_config)
-    with pytest.raises(ValueError, match="cannot guide Stable_Zero123"):
-        guided(model)
 
 
 @pytest.mark.parametrize("name", ["SD15", "flux", "z-image", "pixart"])

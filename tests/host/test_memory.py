@@ -26,7 +26,7 @@ def subject(name):
         model = random_unet(name, dtype=torch.bfloat16, model_channels=64)
         return model, random_conditioning(model, "positive", GROUPS), seeded("noise", (1, 4, 32, 32))
     model = random_transformer(name, dtype=torch.bfloat16)
-    return model, random_prompt(name, GROUPS), random_latent(name, (32, 32))
+    return model, random_prompt(name, GROUPS), random_latent(name, (40, 40) if name == "z-image" else (32, 32))
 
 
 def needs(model, positive, shape):

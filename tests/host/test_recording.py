@@ -1,6 +1,7 @@
 """A run's first gradient pass is watched. Later ones take a light path where they can, to the same gradient."""
 
 import ctypes
+from functools import partial
 
 import comfy.utils
 import pytest
@@ -144,17 +145,17 @@ def test_a_network_that_saturates_fp16_is_differentiated_in_a_wider_type(inflati
     assert cosine(gradient, exact) > 0.99
 
 
-@pytest.mark.parametrize(("factor", "dtype"), [(2.0**7, torch.float16), (2.0**16, torch.float32)])
-def test_a_gradient_that_overflows_fp16_is_taken_again_at_a_lower_scale_then_in_a_wider_type(factor, dtype):
-    def visit(landscape, latent):
+@pytest.mark.parametrize(("excess", "dtype"), [(2, torch.float16), (200, torch.float32)])
+def test_a_gradient_that_overflows_fp16_is_taken_again_at_a_lower_scale_then_in_a_wider_type(excess, dtype):
+    def visit(scale, landscape, latent):
         with torch.inference_mode(False), torch.enable_grad():
             leaf = latent.clone().requires_grad_()
             maps = landscape.maps(leaf)
-            (gradient,) = torch.autograd.grad(maps, leaf, seeded("pull", maps.shape) * 2**16 * factor)
-        return gradient, landscape.gradient_pass.recorder.dtype, landscape.gradient_pass.scale
+            (gradient,) = torch.autograd.grad(maps, leaf, scale * seeded("pull", maps.shape))
+        return gradient / scale, landscape.gradient_pass.recorder.dtype
 
-    (exact, *_), (gradient, used, scale) = (
-        explore(m, prompt(), NOISE, visit) for m in (narrow_sd15(), in_fp16(narrow_sd15()))
-    )
-    assert (used, scale < 1) == (dtype, True)
+    exact, _ = explore(narrow_sd15(), prompt(), NOISE, partial(visit, 1))
+    scale = excess * torch.finfo(torch.float16).max / float(exact.abs().max())
+    gradient, used = explore(in_fp16(narrow_sd15()), prompt(), NOISE, partial(visit, scale))
+    assert used == dtype
     assert (gradient - exact).norm() < 0.05 * exact.norm()

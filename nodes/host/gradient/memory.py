@@ -104,11 +104,6 @@ def is_out_of_memory(error: RuntimeError) -> bool:
     return host_says(error) or "out of memory" in str(error)
 
 
-def starting_saving(*_: Any) -> Saving:
-    """Until its caller has dropped it."""
-    return Saving.KEEP_ACTIVATIONS
-
-
 @dataclass(frozen=True)
 class Reservation:
     """The `PREPARE_SAMPLING` wrapper. ComfyUI leaves room by the batch size, so it asks for a larger batch.
