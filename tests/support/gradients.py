@@ -7,6 +7,7 @@ from comfyui_conform.conform_core.settings import Settings
 from comfyui_conform.nodes.host.families import family_of
 from comfyui_conform.nodes.host.gradient.gradient_pass import GradientPass, Saving
 from comfyui_conform.nodes.host.gradient.probe import Probe
+from comfyui_conform.nodes.host.measuring import measured
 from comfyui_conform.nodes.host.text.conditioning import scene_of
 
 from harness.random_models import seeded
@@ -16,13 +17,13 @@ from harness.sampling import sample
 class Landscape:
     """The loss as a function of the latent, at the first step of a run."""
 
-    def __init__(self, guider, sigma, options, mode, saving):
+    def __init__(self, guider, noise, sigma, options, mode, saving):
         model, entry = guider.inner_model, guider.conds["positive"][0]
         groups = scene_of(entry).subjects
         positions = [position for group in groups for position in group.words]
         self.sigma, self.options = sigma, options
         self.guide = Guide([len(group.words) for group in groups], Settings(mode), sigma.device)
-        family = family_of(model)
+        family = measured(family_of(model), model, [entry], noise, sigma, options, gradient=False)
         probe = Probe(
             family.taps_for(model.diffusion_model, mode), positions, entry["cross_attn"].shape[1], sigma.device
         )
@@ -57,7 +58,7 @@ def explore(model, positive, noise, visit, mode="paper", saving=Saving.KEEP_ACTI
 
     def wrapper(_executor, guider, sigmas, extra_args, _callback, noise, *_):
         sigma = sigmas[1].repeat(len(noise))
-        results.append(visit(Landscape(guider, sigma, extra_args["model_options"], mode, saving), noise))
+        results.append(visit(Landscape(guider, noise, sigma, extra_args["model_options"], mode, saving), noise))
         return noise
 
     model = model.clone()

@@ -13,6 +13,7 @@ from ....conform_core.maps import group_means
 from ....conform_core.scene import Scene
 from ..families import Family, family_of
 from ..gradient.gradient_pass import GradientPass, input_scale
+from ..measuring import measured
 from ..text.conditioning import scene_of
 from .wrapper import with_guidance
 
@@ -33,11 +34,12 @@ class CaptureSampler:
         self, guider: Any, sigmas: Tensor, options: dict[str, Any], _callback: Any, _noise: Any, latent: Tensor, *_: Any
     ) -> Tensor:
         model, entries = guider.inner_model, guider.conds["positive"]
+        family = measured(self.family, model, entries, latent, sigmas, options["model_options"], gradient=False)
         progress = comfy.utils.ProgressBar(len(entries) * len(LOOK_AT))
         for entry in entries:
             groups = scene_of(entry).subjects
             positions = [position for group in groups for position in group.words]
-            reader = GradientPass(model, self.family, "paper", entry, positions, latent.device)
+            reader = GradientPass(model, family, "paper", entry, positions, latent.device)
             looks = []
             for seed, sigma in enumerate(sigmas[:-1]):
                 comfy.model_management.throw_exception_if_processing_interrupted()

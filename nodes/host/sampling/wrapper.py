@@ -12,6 +12,7 @@ from ....conform_core.report import Observer, Report
 from ....conform_core.settings import Settings
 from ..families import Family, family_of
 from ..gradient.memory import Reservation
+from ..measuring import measured
 from ..text.conditioning import SCENE_KEY, scene_of
 from .course import course_of
 from .run import Run
@@ -89,7 +90,9 @@ class Guidance:
         ]
         shift = Shift(model.model_sampling)
         report = Report(settings.mode, len(sigmas) - 1, objective=settings.objective)
-        run = Run(model, self.family, settings, entries, noise, denoise_mask, course, shift, report, self.observe)
+        needs_gradient = settings.mode != "keep_layout"
+        family = measured(self.family, model, entries, noise, sigmas, extra_args["model_options"], needs_gradient)
+        run = Run(model, family, settings, entries, noise, denoise_mask, course, shift, report, self.observe)
         report.reason = why_unguided(positive, run)
 
         seen = ShiftedGuider(guider, run, noise.shape) if run.has_work else guider
