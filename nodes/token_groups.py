@@ -30,7 +30,7 @@ class ConformTokenGroups(io.ComfyNode):
                     multiline=True,
                     dynamic_prompts=False,
                     default="",
-                    placeholder="groups: leave empty for automatic, or one subject a line, as in\n"
+                    placeholder="groups: leave empty for automatic, or one subject a line\n"
                     "mira: silver hair; red dress @left",
                     tooltip="Leave it empty to find the subjects automatically. Or click words below, or write one "
                     "subject a line: red backpack. Parts follow their owner: mira: silver hair; red dress. "

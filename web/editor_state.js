@@ -94,6 +94,7 @@ export class EditorState {
 
   /** Waits until the groups text is what the chips show. */
   async settle() {
+    if (this.chosen?.groups === "") return; // automatic groups need no answer
     await (this.failure ? this.refresh() : this.work);
     if (this.failure === NO_ANSWER && this.chosen?.subjects) throw new Error(`CONFORM Token Groups: ${this.failure}`);
   }

@@ -30,6 +30,13 @@ export class SubjectList {
     for (const button of this.element.querySelectorAll(".conform-brush")) {
       button.ariaPressed = isEditable && button.dataset.control === `${brush.subject} ${brush.phrase}`;
     }
+    const row = this.element.children[brush.subject];
+    if (row && brush.subject !== this.scrolledTo) {
+      const { scrollTop, clientHeight } = this.element;
+      const least = row.offsetTop + row.offsetHeight - clientHeight;
+      this.element.scrollTop = Math.min(row.offsetTop, Math.max(scrollTop, least));
+    }
+    this.scrolledTo = row && brush.subject;
   }
 
   row({ labels, place, count }, subject) {

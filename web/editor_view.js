@@ -25,7 +25,8 @@ export class EditorView {
     this.status = element("div", { className: "conform-status", role: "status" });
     const bar = element("div", { className: "conform-bar" }, this.newSubject, this.hint, this.retry, this.automatic);
     const [subjects, words] = this.lists.map((list) => list.element);
-    this.element = element("div", { className: "conform-editor" }, subjects, bar, words, this.status);
+    // The words come first, so that a new row does not move them from under the pointer.
+    this.element = element("div", { className: "conform-editor" }, words, bar, subjects, this.status);
     this.element.addEventListener("keydown", (event) => {
       if (event.ctrlKey || event.metaKey || event.altKey) return;
       const choosesInMenu = event.target.matches("select") && event.key.length === 1;

@@ -90,6 +90,7 @@ class GroupEditor {
     const height = Math.min(MOST_HEIGHT, LEAST_HEIGHT + 20 * Math.floor(prompt.length / CHARACTERS_PER_PIXEL / 20));
     panel.element.style.setProperty("--least-height", `${height}px`);
     panel.options.getMinHeight = () => height + 2 * panel.margin;
+    this.widget("text").options.getMinHeight = () => 50 + (height - LEAST_HEIGHT) / 3;
     const [, least] = node.computeSize();
     if (least > node.size[1]) node.setSize([node.size[0], least]);
   }

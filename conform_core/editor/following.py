@@ -118,7 +118,7 @@ class _Edit:
     def _new_nouns(self, words: Sequence[int]) -> Iterator[int]:
         """Those that came with the edit, and that the phrase's words now describe or that stand where it stood."""
         places = [self.heir[word] for word in words if word in self.heir]
-        places += [self.heir[words[0] - 1] + 1] if words[0] - 1 in self.heir else []
+        places += [self.heir[words[0] - back] + back for back in (1, 2) if words[0] - back in self.heir]
         things = map(self.new.thing_at.get, places)
         return (thing.nouns[-1] for thing in things if thing and thing.nouns and not self._before(thing))
 

@@ -123,7 +123,7 @@ def test_the_keyboard_walks_through_edits_undoes_and_keeps_comfyuis_shortcuts(pa
     page.prompt_box("").click()
     in_editor = "() => document.activeElement.closest('.conform-editor') && document.activeElement.dataset.control"
     row = ["0", "1", "place", "count", "delete"]
-    stops = [*(f"{subject} {name}" for subject in "01" for name in row), "+ subject", "Automatic", "word 0"]
+    stops = ["word 0", "+ subject", "Automatic", *(f"{subject} {name}" for subject in "01" for name in row)]
     for key, expected in ("Tab", stops), ("Shift+Tab", stops[::-1]):
         visited = [press(page, key) or page.tab.evaluate(in_editor) for _ in range(len(stops) + 1)]
         assert visited == [*expected, None]
