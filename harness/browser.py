@@ -99,11 +99,7 @@ class Page:
     def queue(self) -> dict[str, Any]:
         """Presses Run, and returns the job's outputs by node id once it has ended."""
         self.press_run()
-        while not (job := self.server.get(f"history/{self.last_job}").json().get(self.last_job)):
-            self.tab.wait_for_timeout(100)
-        if not job["status"]["completed"]:
-            raise JobFailed(job["status"]["messages"][-1])
-        return job["outputs"]
+        return self.server.wait(self.last_job, lambda: self.tab.wait_for_timeout(100))["outputs"]
 
 
 @contextmanager

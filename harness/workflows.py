@@ -8,6 +8,7 @@ from .host import ROOT
 from .server import Client, Prompt
 
 EXAMPLES = ROOT / "example_workflows"
+MUTED = 2
 WIDGET_TYPES = {"INT", "FLOAT", "STRING", "BOOLEAN", "COMBO"}
 
 
@@ -28,7 +29,7 @@ def load_prompt(path: Path, client: Client) -> Prompt:
     sources = {link: [str(node), slot] for link, node, slot, *_ in workflow["links"]}
     prompt = {}
     for node in workflow["nodes"]:
-        if node["type"] in ("Note", "MarkdownNote"):
+        if node["type"] in ("Note", "MarkdownNote") or node["mode"] == MUTED:
             continue
         values = zip(widget_names(schemas[node["type"]]), node.get("widgets_values", ()), strict=False)
         linked = {socket["name"]: sources[socket["link"]] for socket in node["inputs"] if socket.get("link")}

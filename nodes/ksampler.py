@@ -22,7 +22,7 @@ class ConformKSampler(io.ComfyNode):
             node_id="ConformKSampler",
             display_name="CONFORM KSampler",
             category="conform",
-            description="KSampler with CONFORM Guidance built in. It also draws where each group was at each step.",
+            description="KSampler with CONFORM Guidance built in. It also draws where each subject was at each step.",
             inputs=[
                 io.Model.Input("model", tooltip="The model to sample and guide."),
                 io.Int.Input(
@@ -49,13 +49,15 @@ class ConformKSampler(io.ComfyNode):
                     min=0.0,
                     max=1.0,
                     step=0.01,
-                    tooltip="How much of the picture to redraw. At about 0.5 or less, nothing is guided.",
+                    tooltip="How much of the picture to redraw. A pass that only refines is not guided.",
                 ),
                 *mode_and_strength(),
             ],
             outputs=[
                 io.Latent.Output(tooltip="The sampled latent."),
-                io.Image.Output(display_name="maps", tooltip="Per picture: a row per group, a column per guided step."),
+                io.Image.Output(
+                    display_name="maps", tooltip="Per picture: a row per subject or part, a column per step."
+                ),
             ],
             hidden=[io.Hidden.unique_id],
             not_idempotent=True,  # or the cache would hand this node an output that reports to a twin
