@@ -3,7 +3,7 @@ import pytest
 import torch
 from comfyui_conform.conform_core.groups import GroupsError
 from comfyui_conform.conform_core.scene import Phrase, Scene, Subject
-from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
+from comfyui_conform.nodes.host.text.conditioning import FINGERPRINT_KEY, SCENE_KEY
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from text_encoders import FAMILIES, small_clip
 
@@ -66,6 +66,7 @@ def test_the_conditioning_equals_clip_text_encodes(family):
         [(tensor, options)] = grouped(small_clip(family), text)
         [(stock_tensor, stock_options)] = stock(small_clip(family), text)
         assert len(options.pop(SCENE_KEY).subjects) >= (2 if text else 0)
+        options.pop(FINGERPRINT_KEY, None)
         torch.testing.assert_close((tensor, options), (stock_tensor, stock_options), rtol=0, atol=0)
 
 
@@ -112,9 +113,61 @@ def test_a_given_conditioning_gets_the_groups_and_is_not_changed(clip):
     assert records(given) == [None, None]
 
 
-def test_a_given_conditioning_of_another_length_is_refused(clip):
-    with pytest.raises(GroupsError, match="makes 77 tokens, but the conditioning has 385"):
-        grouped(clip, conditioning=stock(clip, "very " * 301))
+@pytest.mark.parametrize("family", ["sd1", "flux", "z_image", "anima"])
+@pytest.mark.parametrize("other", ["a blue cat and a red dog", "a red fox and a blue owl", "", "very " * 301])
+def test_a_given_conditioning_of_another_text_is_refused(family, other):
+    with pytest.raises(GroupsError, match="not made from this text"):
+        grouped(small_clip(family), conditioning=stock(small_clip(family), other))
+
+
+def test_an_encoder_with_two_texts_is_guided_by_the_one_that_the_model_attends_to():
+    from comfy_extras.nodes_flux import CLIPTextEncodeFlux
+
+    clip, tags = small_clip("flux"), "the green fox, an owl"
+    [given] = CLIPTextEncodeFlux.execute(clip, tags, TEXT, 3.5).args
+    assert records(grouped(clip, conditioning=given)) == records(grouped(clip))
+    with pytest.raises(GroupsError, match="two texts"):
+        grouped(clip, tags, conditioning=given)
+
+
+@pytest.mark.parametrize(
+    ("typed", "encoded", "expected"),
+    [
+        ("STYLE(A1111) a red cat and a blue dog", [TEXT], [[(2, 3), (6, 7)]]),
+        ("a red cat <lora:blue:0.8> and a (blue:0.2) dog", [TEXT], [[(2, 3), (6, 7)]]),
+        (
+            "a [very big::0.3] red cat and a blue dog",
+            ["a very big red cat and a blue dog", TEXT],
+            [[(4, 5), (8, 9)], [(2, 3), (6, 7)]],
+        ),
+        (
+            "a red cat MASK(0 0.5, 0 1) AND the blue dog",
+            ["a red cat", "the blue dog", "grass"],
+            [[(2, 3)], [(2, 3)], None],
+        ),
+    ],
+)
+def test_a_text_that_another_encoder_rewrote_is_followed_into_each_entry(clip, typed, encoded, expected):
+    result = grouped(clip, typed, "red cat\nblue dog", [stock(clip, text)[0] for text in encoded])
+    assert [scene and [subject.words for subject in scene.subjects] for scene in records(result)] == expected
+
+
+def test_words_are_found_after_a_break_and_in_a_prompt_that_was_joined_on(clip):
+    [joined] = nodes.ConditioningConcat().concat(stock(clip, "a red cat"), stock(clip, "a blue dog"))
+    assert positions(grouped(clip, "a red cat BREAK a blue dog", conditioning=joined)) == [(2, 3), (79, 80)]
+    assert positions(grouped(clip, "a blue dog", conditioning=joined)) == [(79, 80)]
+
+
+def test_a_clip_that_doubles_each_token_for_negative_weights_keeps_the_stock_positions(clip):
+    def doubling(tokens):
+        states, *rest = type(encoder).encode_token_weights(encoder, tokens)
+        return torch.stack([states, states * torch.tensor(tokens[0])[:, 1:].sign()], 2).flatten(1, 2), *rest
+
+    encoder, patched = clip.cond_stage_model.clip_l, clip.clone()
+    patched.patcher.add_object_patch("clip_l.encode_token_weights", doubling)
+    result = grouped(patched, TEXT + " (fog:-1)")
+    assert (result[0][0].shape[1], positions(result)) == (154, [(2, 3), (6, 7)])
+    assert positions(grouped(clip, conditioning=result)) == [(2, 3), (6, 7)]
 
 
 def test_sdxls_own_encoder_node_can_feed_the_input():
@@ -164,6 +217,6 @@ def test_a_concat_line_brings_back_the_groups_of_both_prompts(family, line):
 
 def test_average_keeps_the_groups_of_to_and_can_be_given_those_of_from(clip):
     other = "the green fox, an owl"
-    [mixed] = nodes.ConditioningAverage().addWeighted(grouped(clip), grouped(clip, other), 0.2)
+    [mixed] = nodes.ConditioningAverage().addWeighted(grouped(clip), grouped(clip, other), 0.1)
     assert records(mixed) == [RECORD]
     assert positions(grouped(clip, other, conditioning=mixed)) == [(2, 3), (6,)]

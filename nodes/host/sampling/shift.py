@@ -5,6 +5,7 @@ But every solver integrates dx/dsigma = (x - denoised) / sigma, in which a chang
 `sigma * d / s`. Adding that to each later model input is exactly the edit for Euler, and carries over to the rest.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -40,19 +41,32 @@ class Shift:
         """
         if self.last_call is None:
             return
-        last_noise, last_sigma, denoised = self.last_call
+        last_x, last_sigma, denoised = self.last_call
+        last_noise = self.noise_in(last_x, last_sigma, denoised)
         kept = torch.linalg.vecdot(self.noise_in(x, sigma, denoised), last_noise) / last_noise.square().sum(1)
         self.dropped += 1 - kept
         self.euler_dropped += 1 - sigma / last_sigma
         self.weight = torch.as_tensor(self.euler_dropped / self.dropped).sqrt().nan_to_num(1).clamp(max=1)
 
     def remember(self, x: Tensor, sigma: Tensor, denoised: Tensor) -> None:
-        self.last_call = self.noise_in(x, sigma, denoised), sigma, denoised
+        self.last_call = x.clone(), sigma, denoised  # some samplers step in place
 
-    def handed_on(self, samples: Tensor, level: float) -> Tensor:
-        """A run's result at noise level `level`. The next sampler node takes over its noise, and the shift with it."""
-        if level == 0 or self.per_sigma is None:
+    def hand_on(self, samples: Tensor, sigmas: list[float], kept: Iterable[Tensor]) -> Tensor:
+        """A run's result. The next sampler node takes over its noise, and the shift with it.
+
+        A sampler may stop short of its schedule's end, and keep its own copy of the latent among `kept`.
+        """
+        if self.per_sigma is None or self.last_call is None:
             return samples
-        sigma = samples.new_tensor([level])
-        leftover = self.applied(torch.zeros_like(samples), sigma)
-        return samples + self.model_sampling.inverse_noise_scaling(sigma, leftover)
+        (last_x, last_sigma, denoised), level = self.last_call, sigmas[-1]
+        if level == 0 and last_sigma[0] > 1.01 * sigmas[-2]:
+            # Where it stopped shows in how much of the last call's noise is left.
+            level = float(last_sigma[0] * ((samples - denoised).norm() / (last_x - denoised).norm()).clamp(max=1))
+        if not level > 0:
+            return samples
+        leftover = self.applied(torch.zeros_like(samples), samples.new_tensor([level]))
+        result = samples + self.model_sampling.inverse_noise_scaling(samples.new_tensor(sigmas[-1:]), leftover)
+        alike = (copy for copy in kept if copy.shape == samples.shape)
+        for copy in [copy for copy in alike if torch.allclose(copy.to(samples), samples)]:
+            copy.copy_(result)
+        return result

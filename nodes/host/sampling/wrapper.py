@@ -1,62 +1,77 @@
-"""Wraps any sampler: chooses what to guide in its run, hands the shift on, and says why nothing was guided."""
+"""Wraps any sampler: sets up the guidance of its run, hands the shift on, and reports the outcome."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ....conform_core.report import Observer, Report
+from ....conform_core.modes import FEWEST_PAPER_STEPS, auto_mode
+from ....conform_core.report import NOT_CALLED, Observer, Report
+from ....conform_core.schedule import whole_run_steps
 from ....conform_core.settings import Settings
 from ..families import Family, family_of
 from ..gradient.memory import Reservation
 from ..measuring import measured
-from ..text.conditioning import SCENE_KEY, scene_of
-from .course import course_of
+from ..patches import leaves_of, packs_patching, remove_nag
+from .choice import PIECES, RESIZED, choose, why_idle
+from .course import Course, course_of
 from .run import Run
 from .shift import Shift
 
 WRAPPER_KEY = "conform"
 
 
-def why_unguided(entries: list[dict[str, Any]], run: Run) -> str:
-    records = [entry[SCENE_KEY] for entry in entries if SCENE_KEY in entry]
-    if not records:
-        return "the positive prompt has no groups. Encode it with CONFORM Token Groups."
-    if not any(record.can_be_guided for record in records):
-        return f"the prompt has fewer than two groups, so there is nothing to contrast. {records[0].note}".strip()
-    if not run.prompts:
-        return "the grouped prompt has a strength of 0."
-    if not run.has_work:
-        return "this pass lies outside the early, noisy steps in which the layout forms."
-    return (
-        "no update was due while the grouped prompt was active. Check its timestep range; "
-        "with one-token groups, paper mode also needs two guided steps, and fast mode does not."
-    )
+class Follower:
+    """Follows the sampler's calls of the model. The run begins at the first, which tells where the sampler starts."""
+
+    def __init__(self, guider: Any, begin: Callable[[float], Run], shape: torch.Size, report: Report) -> None:
+        self.guider, self.begin, self.shape, self.report = guider, begin, shape, report
+        self.run: Run | None = None
+
+    def __call__(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None) -> Any:
+        if x.shape != self.shape:
+            if not self.run:
+                self.report.reason = PIECES
+            elif RESIZED not in self.report.notes:
+                self.report.notes.append(RESIZED)
+            return self.guider(x, sigma, model_options=model_options, seed=seed)
+        try:
+            return self.denoise(x, sigma, model_options, seed)
+        except (RuntimeError, ValueError) as error:
+            network = self.guider.inner_model.diffusion_model
+            if packs := packs_patching(network, model_options):
+                error.args = (f"{error} This model is patched by {', '.join(packs)}.",)
+            remove_nag(network)
+            raise
+
+    def denoise(self, x: Tensor, sigma: Tensor, model_options: dict[str, Any], seed: int | None) -> Any:
+        run = self.run = self.run or self.begin(float(sigma[0]))
+        if not run.has_work:
+            return self.guider(x, sigma, model_options=model_options, seed=seed)
+        run.shift.weigh(x, sigma)
+        denoised = run.denoise(self.guider, x, sigma, model_options, seed)
+        # LanPaint's guider gives a second result, at another CFG.
+        run.shift.remember(x, sigma, denoised[0] if isinstance(denoised, tuple) else denoised)
+        return denoised
 
 
-class ShiftedGuider:
-    """The guider as the sampler sees it: the same object in all but its input."""
+class FollowedGuider:
+    """The guider as the sampler sees it: the same object in all but its call."""
 
-    def __init__(self, guider: Any, run: Run, shape: torch.Size) -> None:
-        vars(self).update(conform_guider=guider, conform_run=run, conform_shape=shape)
+    def __init__(self, follower: Follower) -> None:
+        vars(self).update(conform_follower=follower)
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.conform_guider, name)
+        return getattr(self.conform_follower.guider, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.conform_guider, name, value)
+        setattr(self.conform_follower.guider, name, value)
 
-    def __call__(self, x: Tensor, sigma: Tensor, model_options: Any = None, seed: int | None = None) -> Tensor:
-        if x.shape != self.conform_shape:
-            raise ValueError("CONFORM cannot follow a sampler that resizes the latent midway. Choose another sampler.")
-        run = self.conform_run
-        run.shift.weigh(x, sigma)
-        denoised = run.denoise(self.conform_guider, x, sigma, model_options or {}, seed)
-        run.shift.remember(x, sigma, denoised)
-        return denoised
+    def __call__(self, x: Tensor, sigma: Tensor, model_options: Any = None, seed: int | None = None) -> Any:
+        return self.conform_follower(x, sigma, model_options or {}, seed)
 
 
 @dataclass(frozen=True)
@@ -66,10 +81,16 @@ class Guidance:
     family: Family
     settings: Settings
     observe: Observer
+    is_auto: bool = False
+
+    def settings_for(self, course: Course) -> Settings:
+        if not self.is_auto or course.progress[-1] <= course.progress[0]:
+            return self.settings
+        return replace(self.settings, mode=auto_mode(self.family.from_paper, whole_run_steps(course.progress)))
 
     def __call__(
         self,
-        executor: Callable[..., Tensor],
+        executor: Any,
         guider: Any,
         sigmas: Tensor,
         extra_args: dict[str, Any],
@@ -80,43 +101,48 @@ class Guidance:
         *args: Any,
         **kwargs: Any,
     ) -> Tensor:
-        model, settings = guider.inner_model, self.settings
-        course = course_of(guider, sigmas.tolist(), noise, latent_image)
-        positive = guider.conds.get("positive") or []
-        entries = [
-            entry
-            for entry in positive
-            if scene_of(entry).can_be_guided and entry.get("strength", 1) * entry.get("mask_strength", 1) != 0
-        ]
-        shift = Shift(model.model_sampling)
-        report = Report(settings.mode, len(sigmas) - 1, objective=settings.objective)
-        needs_gradient = settings.mode != "keep_layout"
-        family = measured(self.family, model, entries, noise, sigmas, extra_args["model_options"], needs_gradient)
-        run = Run(model, family, settings, entries, noise, denoise_mask, course, shift, report, self.observe)
-        report.reason = why_unguided(positive, run)
+        model, options = guider.inner_model, extra_args["model_options"]
+        whole = course_of(guider, sigmas.tolist(), noise, latent_image)
+        settings, shift = self.settings_for(whole), Shift(model.model_sampling)
+        choice = choose(guider, whole, options, noise, denoise_mask)
+        report = Report(settings.mode, len(whole.sigmas) - 1, objective=settings.objective, seed=extra_args.get("seed"))
+        report.reason, report.notes = choice.reason or NOT_CALLED, choice.notes
 
-        seen = ShiftedGuider(guider, run, noise.shape) if run.has_work else guider
+        def begin(level: float) -> Run:
+            course, entries = whole.joined_at(level), choice.entries
+            needs_gradient = settings.method.updates != "none"
+            levels = sigmas.new_tensor(course.sigmas)
+            family = measured(self.family, model, entries, noise, levels, options, gradient=needs_gradient)
+            run = Run(model, family, settings, entries, noise, denoise_mask, course, shift, report, self.observe)
+            report.steps, report.reason = len(levels) - 1, why_idle(run, settings)
+            report.notes.append(family.note)
+            return run
+
+        seen = FollowedGuider(Follower(guider, begin, noise.shape, report)) if choice.entries else guider
         samples = executor(seen, sigmas, extra_args, callback, noise, latent_image, denoise_mask, *args, **kwargs)
         report.finished = True
         self.observe(report)
-        return shift.handed_on(samples, course.sigmas[-1])
+        kept = leaves_of(getattr(executor.class_obj, "extra_options", None))
+        return shift.hand_on(samples, whole.sigmas, filter(torch.is_tensor, kept))
 
 
 def knobs_of(model: Any) -> dict[str, Any]:
-    """The advanced settings of the guidance that a patcher already has."""
-    wrappers = model.get_wrappers(WrappersMP.SAMPLER_SAMPLE, WRAPPER_KEY)
-    settings = vars(wrappers[-1].settings) if wrappers else {}
-    return {name: value for name, value in settings.items() if name not in ("mode", "strength")}
+    """The advanced settings of the guidance that a patcher already has, at any strength."""
+    return model.get_attachment(WRAPPER_KEY) or {}
 
 
 def with_guidance(model: Any, mode: Any, strength: float, observe: Observer, **knobs: Any) -> Any:
     """A clone of the patcher with this guidance in place of any that it had."""
     model = model.clone()
+    model.set_attachments(WRAPPER_KEY, knobs)
     for kind in (WrappersMP.SAMPLER_SAMPLE, WrappersMP.PREPARE_SAMPLING):
         model.remove_wrappers_with_key(kind, WRAPPER_KEY)
-    if strength != 0:
-        family = family_of(model.model)
-        settings = Settings(family.auto if mode == "auto" else mode, strength, **knobs)
-        model.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, WRAPPER_KEY, Guidance(family, settings, observe))
+    if strength == 0:
+        return model
+    family, is_auto = family_of(model.model), mode == "auto"
+    # Until a run's steps are known, auto is what it would be at ordinary step counts.
+    settings = Settings(auto_mode(family.from_paper, FEWEST_PAPER_STEPS) if is_auto else mode, strength, **knobs)
+    model.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, WRAPPER_KEY, Guidance(family, settings, observe, is_auto))
+    if settings.method.updates != "none":
         model.add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, WRAPPER_KEY, Reservation(family, settings.mode))
     return model

@@ -1,0 +1,136 @@
+"""Which conditioning entries a sampling run guides, and why it leaves the others alone."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import comfy.samplers
+from torch import Tensor
+
+from ....conform_core.report import Reason
+from ....conform_core.settings import Settings
+from ..patches import runs_in_tiles
+from ..text.conditioning import SCENE_KEY, holds_its_words, is_regional, is_worth_guiding, scene_of, was_lengthened
+from .course import Course, node_reworks_a_picture
+from .run import Run
+
+Entry = dict[str, Any]
+
+NO_GROUPS = Reason(
+    "no_groups",
+    "the positive prompt has no groups.",
+    "Encode it with CONFORM Token Groups. Concat and Average keep only the groups of conditioning_to.",
+)
+GROUPS_ON_NEGATIVE = Reason(
+    "groups_on_negative", "only the negative prompt has groups.", "Connect CONFORM Token Groups to positive."
+)
+APART_ALREADY = Reason(
+    "one_subject_a_region",
+    "each region holds one subject, and the regions already keep them apart.",
+    "Give a subject two coloured parts, or a count, to guide it within its region.",
+)
+ZEROED = Reason("zeroed", "the grouped prompt was zeroed out.", "Use Conditioning Zero Out on the negative only.")
+OUTWEIGHED = Reason(
+    "outweighed",
+    "a node after Token Groups replaced the grouped words, or mixed them with another prompt.",
+    "In Conditioning Average, give the grouped prompt a strength of 0.7 or more.",
+)
+WEIGHTLESS = Reason(
+    "weightless",
+    "the grouped prompt reaches no part of the picture.",
+    "Check that its strength and the CFG are above 0, and that its mask and the inpainting mask are not empty.",
+)
+UNSAMPLING = Reason("unsampling", "this pass adds noise. The pass that removes it again is guided.")
+REFINING = Reason(
+    "refining",
+    "at this denoise the pass only refines a layout that is already there.",
+    "Guide the first pass, or raise denoise to 0.8 or more.",
+)
+NO_STEP = Reason(
+    "no_step", "none of this pass's steps is one that this mode guides.", "Guide the rest of the run too, or add steps."
+)
+PIECES = Reason(
+    "pieces",
+    "this pass works on tiles or crops, which need not hold every subject.",
+    "Guide a first pass that draws the whole picture at once.",
+)
+NOTHING_TO_STEER = Reason(
+    "nothing_to_steer", "keep_layout only mends colours and parts, and the prompt gives none.", "Use fast mode."
+)
+RESIZED = "The sampler changed the latent's size, and what came after was not guided."
+JOINED_ON = (
+    "What was joined on after the grouped prompt is not guided. To guide it, put Token Groups after the join, "
+    "with a line that says CONCAT between the two texts."
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`reason` is given where there are no `entries`."""
+
+    entries: list[Entry] = field(default_factory=list)
+    reason: Reason | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+def choose(guider: Any, course: Course, model_options: dict[str, Any], noise: Tensor, mask: Tensor | None) -> Choice:
+    grouped = [entry for entry in guider.conds.get("positive") or [] if SCENE_KEY in entry]
+    if not grouped:
+        on_negative = any(SCENE_KEY in entry for entry in guider.conds.get("negative") or [])
+        return Choice(reason=GROUPS_ON_NEGATIVE if on_negative else NO_GROUPS)
+    if reason := why_leave_pass(course, model_options):
+        return Choice(reason=reason)
+    worth = [entry for entry in grouped if is_worth_guiding(entry)]
+    if not worth:
+        return Choice(reason=why_nothing_to_guide(grouped))
+
+    reasons = [WEIGHTLESS if guider.cfg == 0 else why_leave_entry(entry, noise, mask) for entry in worth]
+    entries = [without_stale_note(entry) for entry, reason in zip(worth, reasons, strict=True) if not reason]
+    if not entries:
+        return Choice(reason=reasons[0])
+    notes = [f"One prompt was not guided: {reason.cause}" for reason in reasons if reason]
+    return Choice(entries, notes=notes + [JOINED_ON] * any(map(was_lengthened, entries)))
+
+
+def why_leave_pass(course: Course, model_options: dict[str, Any]) -> Reason | None:
+    if runs_in_tiles(model_options) or (course.start != "noise" and node_reworks_a_picture()):
+        return PIECES
+    return UNSAMPLING if course.adds_noise else REFINING if course.only_refines else None
+
+
+def why_nothing_to_guide(grouped: list[Entry]) -> Reason:
+    regions = [entry for entry in grouped if scene_of(entry).subjects and is_regional(entry)]
+    if len(regions) > 1:
+        return APART_ALREADY
+    scene = max(map(scene_of, grouped), key=lambda scene: len(scene.subjects))
+    remedy = scene.note or "Write two subjects in groups, or give one a place or a count."
+    if not scene.subjects:
+        return Reason("no_subjects", "there are no subjects.", remedy)
+    return Reason("one_subject", "there is nothing to keep apart.", remedy)
+
+
+def without_stale_note(entry: Entry) -> Entry:
+    """Token Groups cannot know that a lone subject will get a region, and notes that it is too few."""
+    scene = scene_of(entry)
+    return entry if scene.can_be_guided else entry | {SCENE_KEY: replace(scene, note="")}
+
+
+def why_leave_entry(entry: Entry, noise: Tensor, denoise_mask: Tensor | None) -> Reason | None:
+    if not entry["cross_attn"].any():
+        return ZEROED
+    if not holds_its_words(entry):
+        return OUTWEIGHED
+    # The host cuts its input down to the entry's area, so the inpainting mask can stand in for the latent.
+    timeless = {name: value for name, value in entry.items() if not name.startswith("timestep_")}
+    free = noise.new_ones(noise.shape) if denoise_mask is None else denoise_mask.expand_as(noise)
+    reach = comfy.samplers.get_area_and_mult(timeless, free, None)
+    return None if (reach.input_x * reach.mult).any() else WEIGHTLESS
+
+
+def why_idle(run: Run, settings: Settings) -> Reason | None:
+    has_terms = any(prompt.guide.score.terms for prompt in run.prompts)
+    can_steer = any(prompt.steering.has_work for prompt in run.prompts)
+    if (has_terms and run.pending) or (can_steer and run.watch.steered):
+        return None
+    if not has_terms and not can_steer:
+        return APART_ALREADY
+    return NOTHING_TO_STEER if settings.method.updates == "none" and not can_steer else NO_STEP
