@@ -49,14 +49,14 @@ class ConformKSampler(io.ComfyNode):
                     min=0.0,
                     max=1.0,
                     step=0.01,
-                    tooltip="How much of the picture to redraw. A pass that only refines is not guided.",
+                    tooltip="How much to redraw. Below about 0.75, a picture is only refined, and not guided.",
                 ),
                 *mode_and_strength(),
             ],
             outputs=[
                 io.Latent.Output(tooltip="The sampled latent."),
                 io.Image.Output(
-                    display_name="maps", tooltip="Per picture: a row per subject or part, a column per step."
+                    display_name="maps", tooltip="A row per subject or part, a column per step."
                 ),
             ],
             hidden=[io.Hidden.unique_id],
