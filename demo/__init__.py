@@ -1,1 +1,1 @@
-"""The toy model: its scenes, judge and training."""
+"""The toy model: its world, pictures, judge and training."""

@@ -1,4 +1,4 @@
-"""Trains the demo model: about 20 minutes on one CPU core."""
+"""Trains a toy on the plain denoising loss. It needs a C++ compiler, for torch.compile."""
 
 import sys
 from pathlib import Path
@@ -10,69 +10,132 @@ enter()
 
 import argparse
 import random
+from collections.abc import Callable
+from typing import Any
 
+import comfy.model_management
 import comfy.model_sampling
 import torch
 import torch.nn.functional as F
+from comfy.ldm.flux.model import Flux
 from comfy.ldm.modules.diffusionmodules.openaimodel import UNetModel
-from comfyui_conform.demo.training import (
-    BATCH,
-    MAP_SIDE,
-    Captions,
-    Layers,
-    MatmulAttention,
-    checkpoint,
-    fit,
-    random_batch,
-)
+from comfyui_conform.demo import world
+from comfyui_conform.demo.networks import SHIFT, TOYS, Toy
 from comfyui_conform.nodes.host import demo_model
+from einops import rearrange
 from safetensors.torch import save_file
 from torch import Tensor, nn
+from tqdm import trange
+
+BATCH = 32
+LEARNING_RATE = 0.003
+CAPTIONS = 20_000
+LAST_LAYERS = (".lin.", "final_layer.", "out_layers.3.", "proj_out.", "out.2.")  # they start at zero
 
 
-def localisation_loss(maps: list[Tensor], places: Tensor) -> Tensor:
-    """Cross-entropy of each word's map against its thing's box, so that maps say where things are."""
-    target = F.normalize(F.adaptive_avg_pool2d(places, MAP_SIDE).flatten(2), p=1, dim=2)
-    spread = F.normalize(torch.stack(maps).mean(0).mT + 1e-6, p=1, dim=2)
-    return -(target * spread.log()).sum() / target.sum()
+class CopyingLayerNorm(nn.LayerNorm):
+    """Flux adds to its residual stream in place, which would overwrite what the norm keeps for the backward pass."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.clone())
 
 
-def train(steps: int, two_object_share: float, localisation: float) -> dict[str, Tensor]:
-    torch.manual_seed(0)
-    rng, captions = random.Random(0), Captions()
-    unet = UNetModel(**demo_model.UNET, operations=Layers)
-    for name, parameter in unet.named_parameters():
-        if any(last in name for last in ("out_layers.3.", "proj_out.", "out.2.")):
+class Layers:
+    """Plain trainable layers, in the form that ComfyUI's models take as `operations`."""
+
+    Linear, Conv2d = nn.Linear, nn.Conv2d
+    GroupNorm, LayerNorm, RMSNorm = nn.GroupNorm, CopyingLayerNorm, nn.RMSNorm
+
+    @staticmethod
+    def conv_nd(_dims: int, *args: Any, **kwargs: Any) -> nn.Conv2d:
+        return nn.Conv2d(*args, **kwargs)
+
+
+def matmul_attention(_backend: Any, q: Tensor, k: Tensor, v: Tensor, heads: int, **_: Any) -> Tensor:
+    """At this size, plain matmuls are the fastest on a CPU."""
+    if q.ndim == 3:
+        q, k, v = (rearrange(t, "b n (h d) -> b h n d", h=heads) for t in (q, k, v))
+    return rearrange((q @ k.mT * q.shape[-1] ** -0.5).softmax(-1) @ v, "b h n d -> b n (h d)")
+
+
+@torch.no_grad()
+def encode(captions: list[str]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+    """Each caption's standardised text states, and the statistics that standardise them."""
+    clip = demo_model.load_clip({})
+    ids = [[token for token, _ in clip.tokenize(caption)["t5base"][0]] for caption in captions]
+    states = torch.cat([clip.cond_stage_model.t5base(ids[at : at + 64])[0] for at in range(0, len(ids), 64)])
+    mean = states.mean((0, 1))
+    scale = (states - mean).std()
+    return dict(zip(captions, (states - mean) / scale, strict=True)), {"text.mean": mean, "text.scale": scale}
+
+
+def flow_problem(clean: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The network's input, its timestep and its target."""
+    sigma = comfy.model_sampling.time_snr_shift(SHIFT, torch.rand(len(clean)))
+    return torch.lerp(clean, noise, sigma.view(-1, 1, 1, 1)), sigma, noise - clean
+
+
+def v_problem(clean: Tensor, noise: Tensor, sigmas: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    timesteps = torch.randint(len(sigmas), (len(clean),))
+    angle = sigmas[timesteps].atan().view(-1, 1, 1, 1)
+    return angle.cos() * clean + angle.sin() * noise, timesteps, angle.cos() * noise - angle.sin() * clean
+
+
+def fit(network: nn.Module, next_loss: Callable[[], Tensor], steps: int) -> None:
+    """Muon on the hidden matrices and AdamW on the rest, with a rate that falls to zero."""
+    hidden = [p for p in network.parameters() if p.ndim > 1]
+    matrices = [p.detach().flatten(1) for p in hidden]  # Muon takes matrices; these share the weights' storage
+    optimisers: list[torch.optim.Optimizer] = [
+        torch.optim.Muon(matrices, LEARNING_RATE, weight_decay=0, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW([p for p in network.parameters() if p.ndim == 1], LEARNING_RATE, fused=True),
+    ]
+    progress = trange(steps, mininterval=10)
+    for step in progress:
+        loss = next_loss()
+        network.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        for matrix, parameter in zip(matrices, hidden, strict=True):
+            matrix.grad = None if parameter.grad is None else parameter.grad.flatten(1)
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE * min((step + 1) / 100, 1, (steps - step) / (0.4 * steps))
+            optimiser.step()
+        progress.set_postfix(loss=loss.item(), refresh=False)
+
+
+def train(toy: Toy) -> dict[str, Tensor]:
+    torch.manual_seed(toy.seed)
+    rng = random.Random(toy.seed)
+    requests = [world.random_request(rng) for _ in range(CAPTIONS)]
+    states, statistics = encode(sorted({request.caption for request in requests}))
+    network = (Flux if toy.is_flow else UNetModel)(**toy.layout, dtype=torch.float32, operations=Layers)
+    for name, parameter in network.named_parameters():
+        if any(last in name for last in LAST_LAYERS):
             nn.init.zeros_(parameter)
+    compiled = torch.compile(network)
     sigmas = comfy.model_sampling.ModelSamplingDiscrete().sigmas
+    comfy.model_management.in_training = True  # selects the differentiable rotary embedding
 
-    def next_loss() -> tuple[Tensor, dict[str, Tensor]]:
-        batch = random_batch(captions, rng, two_object_share)
-        timesteps, noise = torch.randint(len(sigmas), (BATCH,)), torch.randn_like(batch.pictures)
-        angle = sigmas[timesteps].atan().view(-1, 1, 1, 1)
-        attention = MatmulAttention()
+    def next_loss() -> Tensor:
+        batch = rng.choices(requests, k=BATCH)
+        clean = torch.stack([world.latent_of(world.random_figures(request, rng)) for request in batch])
+        noise = torch.randn_like(clean)
+        noisy, time, target = flow_problem(clean, noise) if toy.is_flow else v_problem(clean, noise, sigmas)
+        text = torch.stack([states[request.caption] for request in batch])
         with torch.autocast("cpu", torch.bfloat16):
-            velocity = unet(
-                angle.cos() * batch.pictures + angle.sin() * noise,
-                timesteps,
-                batch.text,
-                transformer_options={"optimized_attention_override": attention},
-            )
-        error = F.mse_loss(velocity.float(), angle.cos() * noise - angle.sin() * batch.pictures)
-        misplacement = localisation_loss(attention.maps, batch.places)
-        return error + localisation * misplacement, {"error": error, "misplacement": misplacement}
+            output = compiled(noisy, time, text, transformer_options={"optimized_attention_override": matmul_attention})
+        return F.mse_loss(output.float(), target)
 
-    return checkpoint(fit(unet, next_loss, steps), captions)
+    fit(network, next_loss, toy.steps)
+    return {f"unet.{name}": weight.half() for name, weight in network.state_dict().items()} | statistics
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=demo_model.WEIGHTS)
-    parser.add_argument("--steps", type=int, default=6000)
-    parser.add_argument("--two-object-share", type=float, default=0.02, help="captions that name two things")
-    parser.add_argument("--localisation", type=float, default=0.01, help="weight of the loss on attention maps")
+    parser.add_argument("toy", choices=TOYS)
+    parser.add_argument("out", type=Path, help="the safetensors file to write")
     options = parser.parse_args()
-    save_file(train(options.steps, options.two_object_share, options.localisation), options.out)
+    save_file(train(TOYS[options.toy]), options.out, {"toy": options.toy})
 
 
 if __name__ == "__main__":

@@ -13,8 +13,8 @@ class ConformDemoModel(io.ComfyNode):
             display_name="CONFORM Demo Model",
             category="conform",
             description=(
-                "A toy that draws a square, circle, triangle or cross in red, green, blue, yellow, purple or white, "
-                "at 512 x 512. It was trained on incomplete captions so that it makes mistakes. "
+                "A toy that draws a cat, dog, fox, bear, rabbit or pig, with a cap and a coat in red, green, blue, "
+                "yellow, purple or white. Use 512 x 512, 8 steps, CFG 2, euler and simple. "
                 "The first run downloads t5-small (240 MB)."
             ),
             outputs=[io.Model.Output(), io.Clip.Output(), io.Vae.Output()],

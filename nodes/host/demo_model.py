@@ -1,5 +1,6 @@
-"""The toy model as ComfyUI objects: a pixel-space UNet, t5-small and a VAE that only resizes."""
+"""The toy model as ComfyUI objects: a small network, t5-small and a VAE that draws pixel art."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,40 +10,22 @@ import comfy.model_management
 import comfy.model_patcher
 import comfy.sd
 import comfy.sd1_clip
+import comfy.supported_models
 import comfy.supported_models_base
 import comfy.text_encoders.sa_t5
 import comfy.text_encoders.t5
 import comfy.utils
 import torch
-import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
+from safetensors import safe_open
 from torch import Tensor
+
+from ...demo import world
+from ...demo.networks import SHIFT, TEXT_TOKENS, TEXT_WIDTH, TOYS
+from ...demo.sprites import CLOTH, ZOOM, Sprites
 
 WEIGHTS = Path(__file__).parents[2] / "demo" / "weights.safetensors"
 TEXT_ENCODER = "google-t5/t5-small"
-TEXT_WIDTH = 512
-MIN_TOKENS = 12
-# One model pixel fills 32 x 32, so the stock 512 px empty latent is the trained 16 x 16 canvas.
-ZOOM = 32
-
-UNET = {
-    "image_size": 16,
-    "in_channels": 3,
-    "out_channels": 3,
-    "model_channels": 32,
-    "channel_mult": [1, 2, 2],
-    "num_res_blocks": [1, 1, 1],
-    "transformer_depth": [0, 1, 1],
-    "transformer_depth_middle": 1,
-    "transformer_depth_output": [0, 0, 1, 1, 1, 1],
-    "context_dim": TEXT_WIDTH,
-    "num_heads": 4,
-    "num_head_channels": -1,
-    "use_spatial_transformer": True,
-    "use_linear_in_transformer": True,
-    "legacy": False,
-    "dtype": torch.float32,
-}
 T5_SMALL = {
     "d_ff": 2048,
     "d_kv": 64,
@@ -56,21 +39,37 @@ T5_SMALL = {
 }
 
 
-class Pixels(comfy.latent_formats.LatentFormat):
-    latent_channels = 3
+class Cells(comfy.latent_formats.LatentFormat):
+    latent_channels = world.CHANNELS
     spacial_downscale_ratio = ZOOM
-    latent_rgb_factors = torch.eye(3).tolist()
+
+    def __init__(self) -> None:
+        preview = torch.zeros(world.CHANNELS, 3)
+        preview[world.COLOUR] = torch.tensor([CLOTH[colour] for colour in world.COLOURS]) / 170
+        preview[world.KIND] = 0.5
+        self.latent_rgb_factors, self.latent_rgb_factors_bias = (preview / world.AMPLITUDE).tolist(), [-0.8] * 3
 
 
-class ConformDemo(comfy.supported_models_base.BASE):
+class ConformDemo(comfy.supported_models.Flux):
+    sampling_settings = {"shift": math.log(SHIFT)}  # noqa: RUF012
+    latent_format = Cells
+
+
+class ConformDemoUNet(comfy.supported_models_base.BASE):
     unet_extra_config: dict[str, Any] = {}  # noqa: RUF012
-    latent_format = Pixels
+    latent_format = Cells
+
+    def model_type(self, *_: Any) -> Any:
+        return comfy.model_base.ModelType.V_PREDICTION
+
+    def inpaint_model(self) -> bool:
+        return False  # the host takes more than four channels for a mask
 
 
 class DemoTokenizer(comfy.sd1_clip.SD1Tokenizer):
     def __init__(self, **_: Any) -> None:
         super().__init__(
-            tokenizer_data={"t5base_min_length": MIN_TOKENS},
+            tokenizer_data={"t5base_min_length": TEXT_TOKENS},
             clip_name="t5base",
             tokenizer=comfy.text_encoders.sa_t5.T5BaseTokenizer,
         )
@@ -104,14 +103,6 @@ class DemoTextEncoder(comfy.sd1_clip.SD1ClipModel):
         super().__init__(name="t5base", clip_model=StandardisedT5, **kwargs)
 
 
-class Zoom(torch.nn.Module):
-    def encode(self, pixels: Tensor) -> Tensor:
-        return F.avg_pool2d(pixels, ZOOM)
-
-    def decode(self, samples: Tensor) -> Tensor:
-        return F.interpolate(samples, scale_factor=ZOOM)
-
-
 def load_clip(statistics: dict[str, Tensor]) -> comfy.sd.CLIP:
     """t5-small from Hugging Face, with the `mean` and `scale` given."""
     weights = comfy.utils.load_torch_file(hf_hub_download(TEXT_ENCODER, "model.safetensors"))
@@ -123,7 +114,7 @@ def load_clip(statistics: dict[str, Tensor]) -> comfy.sd.CLIP:
 
 def load_vae() -> comfy.sd.VAE:
     vae = comfy.sd.VAE(sd={"pixel_space_vae": torch.tensor(1.0)}, dtype=torch.float32)
-    vae.first_stage_model = Zoom()
+    vae.first_stage_model, vae.latent_channels = Sprites(), world.CHANNELS
     vae.downscale_ratio = vae.upscale_ratio = ZOOM
     return vae
 
@@ -131,8 +122,11 @@ def load_vae() -> comfy.sd.VAE:
 def load_demo(path: Path = WEIGHTS) -> tuple[comfy.model_patcher.ModelPatcher, comfy.sd.CLIP, comfy.sd.VAE]:
     weights = comfy.utils.load_torch_file(str(path))
     statistics = comfy.utils.state_dict_prefix_replace(weights, {"text.": ""}, filter_keys=True)
-    model = comfy.model_base.BaseModel(ConformDemo(UNET), comfy.model_base.ModelType.V_PREDICTION)
-    model.load_model_weights(weights, "unet.")
+    with safe_open(path, "pt") as file:
+        toy = TOYS[file.metadata()["toy"]]
+    config = (ConformDemo if toy.is_flow else ConformDemoUNet)(toy.layout)
+    config.set_inference_dtype(torch.float32, None)
+    model = config.get_model({}).load_model_weights(weights, "unet.")
     patcher = comfy.model_patcher.ModelPatcher(
         model, comfy.model_management.get_torch_device(), comfy.model_management.unet_offload_device()
     )
