@@ -62,7 +62,7 @@ class Outcome:
     @property
     def summary(self) -> str:
         if self.status == "waiting":
-            return "Waiting for the sampler."
+            return "Running."
         if self.status == "stopped":
             return "Stopped before the picture was done."
         if self.reason:
