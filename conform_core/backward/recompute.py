@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -23,7 +24,8 @@ class Recomputing(NamedTuple):
 
     def run(self, block: nn.Module, forward: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         recomputed = RecomputedBlock(self, block, args, kwargs)
-        with saved_tensors_hooks(recomputed.promise, recomputed.fetch):
+        # A promise is the next number: the activation is passed as `next`'s default, and dropped.
+        with saved_tensors_hooks(partial(next, recomputed.promises), recomputed.fetch):
             return forward(*args, **kwargs)
 
 
@@ -57,9 +59,6 @@ class RecomputedBlock:
             return value
         tensor = value.saved.get().detach().requires_grad_(value.tracked)
         return tensor.clone() if self.shared.overwrites else tensor
-
-    def promise(self, _activation: Tensor) -> int:
-        return next(self.promises)
 
     def fetch(self, promise: int) -> Tensor:
         if self.activations is None:

@@ -21,9 +21,11 @@ def address(tensor: Tensor) -> int:
 
 def copy_of(tensor: Tensor) -> Tensor:
     """A copy that stays broadcast and keeps its rows' padding, as CUDA's attention needs of a saved mask."""
+    if tensor.is_contiguous():
+        return tensor.clone()
     strides = tensor.stride()
     core = tensor[tuple(slice(None if stride else 1) for stride in strides)]
-    if strides[-1:] != (1,) or core.is_contiguous():
+    if strides[-1] != 1:
         return core.clone().expand_as(tensor)
     return core.new_empty_strided(core.shape, strides).copy_(core).expand_as(tensor)
 
