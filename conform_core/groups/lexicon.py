@@ -1,74 +1,130 @@
-"""The English word lists, and what a word's ending says about it. There is no list of nouns."""
+"""What each English word can be: WordNet's classes, our own lists over them, and what a word's ending says."""
 
-from collections import defaultdict
-from functools import cache
+import re
+from functools import cache, lru_cache
 from pathlib import Path
 
+LISTS = Path(__file__).with_name("lists")
 LONGEST_PHRASE = 4
 
-_ABSTRACT_ENDINGS = ("ism", "ness", "ity", "graphy", "punk", "core")
-_OPINION_ENDINGS = ("ly", "esque", "istic", "ical", "ous", "ful")
+BEINGS = ("person", "animal")
+WORN = ("body", "garment")
+VISIBLE = (*BEINGS, *WORN, "thing", "building")
+KINDS = (*VISIBLE, "place", "stuff", "abstract")
+ATTRIBUTES = ("colour", "material", "look")
+GRAMMAR = (
+    *("determiner", "number", "conjunction", "clause", "pronoun", "copula", "made_of", "preposition", "negation"),
+    *("filler", "mark", "unreadable", "position", "relation", "side"),
+)
+
+_NONE: frozenset[str] = frozenset()
+_VERB = frozenset({"verb", "mostly_verb"})
+_ENDINGS = {
+    "abstract": ("ism", "ness", "ity", "graphy", "punk", "core", "tion", "sion", "ment", "logy", "ance", "ence", "sis"),
+    "adjective": ("esque", "ic", "ical", "ous", "ful", "less", "able", "ible", "ive", "ial", "ional", "like", "ish"),
+    "adverb": ("ly",),
+}
+_IRREGULAR_PLURALS = {"men": "man", "children": "child", "people": "person", "mice": "mouse", "geese": "goose"}
+_IRREGULAR_PLURALS |= {"feet": "foot", "teeth": "tooth", "cacti": "cactus", "oxen": "ox", "leaves": "leaf"}
+_HEAD_COUNT = re.compile(r"\d(girl|boy|other|man|men|woman|women|male|female)s?")
+_HEX_COLOUR = re.compile(r"[0-9a-f]{6}")
 
 
 @cache
-def _lists() -> dict[str, frozenset[str]]:
-    """Each entry, with the names of the lists that have it."""
-    entries: dict[str, set[str]] = defaultdict(set)
-    for path in Path(__file__).with_name("lists").glob("*.txt"):
-        name = ""
-        for line in path.read_text(encoding="utf-8").splitlines():
-            if line.startswith("["):
-                name = line.strip("[]")
-            elif not line.startswith("#"):
-                for entry in line.split():
-                    entries[entry].add(name)
-    return {entry: frozenset(names) for entry, names in entries.items()}
+def _entries() -> dict[str, frozenset[str]]:
+    """Read at the first prompt, not at import. Where our lists give a word a kind, it replaces WordNet's."""
+    entries = {word: names for names, words in _sections(LISTS / "wordnet.txt") for word in words}
+    own: dict[str, frozenset[str]] = {}
+    for path in sorted(set(LISTS.glob("*.txt")) - {LISTS / "wordnet.txt"}):
+        for names, words in _sections(path):
+            own |= {word: own.get(word, _NONE) | names for word in words}
+    for word, names in own.items():
+        known = entries.get(word, classes_by_ending(word)) if names.isdisjoint(GRAMMAR) else _NONE
+        entries[word] = names | (known if names.isdisjoint(KINDS) else known & {"verb"})
+    return entries
+
+
+def _sections(path: Path) -> list[tuple[frozenset[str], list[str]]]:
+    text = re.sub(r"(?m)^#.*", "", path.read_text(encoding="utf-8"))
+    return [(frozenset(names.split()), words.split()) for names, words in re.findall(r"\[(.*)\]([^\[]*)", text)]
 
 
 def listed(key: str) -> frozenset[str]:
-    """The lists that have `key`. A compound's plural is a compound too."""
-    if "compound" in _lists().get(key.removesuffix("s"), ()):
-        return frozenset({"compound"})
-    return _lists().get(key, frozenset())
+    return _entries().get(key, _NONE)
 
 
+def is_set_phrase(key: str) -> bool:
+    """Whether several words, joined by `_`, are listed as one."""
+    return bool(listed(key) or (key[-1] == "s" and listed(singular(key))))
+
+
+def singular(key: str) -> str:
+    """The word without its -s, which for a verb is its plain form."""
+    if key in _IRREGULAR_PLURALS:
+        return _IRREGULAR_PLURALS[key]
+    if key.endswith("men") and listed(key[:-2] + "an"):
+        return key[:-2] + "an"
+    if (
+        not key.endswith("s")
+        or key.endswith(("ss", "ous", "sis"))
+        or (key.endswith(("us", "is", "as", "ns", "os")) and listed(key))
+    ):
+        return key
+    stems = [key[:-1], key.removesuffix("es"), key.removesuffix("ies") + "y"]
+    stems += [key.removesuffix("ves") + ending for ending in ("f", "fe")]
+    stems = [stem for stem in stems if stem != key and listed(stem)]
+    return next((stem for stem in stems if not listed(stem).isdisjoint(VISIBLE)), stems[0] if stems else key[:-1])
+
+
+@lru_cache(maxsize=4096)
 def classes(key: str) -> frozenset[str]:
     """The lists that have `key`, and the classes that its form suggests. Hyphenated parts are joined by `_`."""
     known = listed(key)
-    if "not_a_verb" in known or "compound" in known:
-        return known
-    if "_" in key and not known:
+    if "_" in key and not is_set_phrase(key):
         return _hyphenated(key.split("_"))
-    return known | _inflection(key) | (frozenset() if known else _derivation(key))
+    if not key.isalpha() and "_" not in key:
+        return known or _with_digits(key)
+    if known.isdisjoint(GRAMMAR) and (stem := singular(key)) != key:
+        inherited = (listed(stem) or classes_by_ending(stem)) - {"adjective", "adverb", *ATTRIBUTES}
+        is_own_word = "s" in known or (bool(known) and inherited.isdisjoint(KINDS))
+        return (known | (inherited & {*_VERB, "owning"}) if is_own_word else inherited | known.difference(KINDS)) | {
+            "s"
+        }
+    if (ending := _participle_ending(key)) and (_is_verb_form(key, ending) or not known):
+        return known | {ending}
+    return known or classes_by_ending(key)
+
+
+def classes_by_ending(key: str) -> frozenset[str]:
+    if len(key) == 1:
+        return frozenset({"abstract"})
+    return frozenset(name for name, endings in _ENDINGS.items() if len(key) > 5 and key.endswith(endings))
+
+
+def is_hex_colour(key: str) -> bool:
+    return bool(_HEX_COLOUR.fullmatch(key))
+
+
+def _participle_ending(key: str) -> str | None:
+    return next((ending for ending in ("ing", "ed") if key.endswith(ending) and len(key) > len(ending) + 1), None)
+
+
+def _is_verb_form(key: str, ending: str) -> bool:
+    stem = key.removesuffix(ending)
+    stems = (stem, stem + "e", stem[:-1] * (stem[-1] == stem[-2]), stem[:-1] + {"i": "y", "y": "ie"}.get(stem[-1], "?"))
+    return any("verb" in listed(each) for each in stems)
 
 
 def _hyphenated(parts: list[str]) -> frozenset[str]:
     last = classes(parts[-1])
-    if last & {"meta", "opinion", "number"} or parts[-1] in ("like", "style", "inspired", "themed"):
-        return frozenset({"opinion"})
-    if last & {"colour", "material", "look", "ed", "ing"} or parts[-1] in ("old", "length", "tone"):
+    if parts[-1] in ("like", "style", "inspired", "themed", "lit") or "number" in last:
+        return frozenset({"adjective"})
+    if last & {*ATTRIBUTES, "ed"} or parts[-1] in ("old", "length", "tone"):
         return frozenset({"colour" if any("colour" in listed(part) for part in parts) else "look"})
-    return last & {"s"}
+    return frozenset({"adjective"}) if last and last.isdisjoint(VISIBLE) else last & {"s", *VISIBLE}
 
 
-def _inflection(key: str) -> frozenset[str]:
-    if key.endswith("ing") and len(key) > 4:
-        return frozenset({"ing"})
-    if key.endswith("ed") and len(key) > 3:
-        return frozenset({"ed"})
-    if key.endswith("s") and not key.endswith(("ss", "us", "is")):
-        meta = listed(key[:-1]) & {"meta"}
-        stems = key[:-1], key.removesuffix("es"), key.removesuffix("ies") + "y"
-        return frozenset({"s"}).union(*(listed(stem) & {"verb", "verb_or_thing"} for stem in stems), meta)
-    return frozenset()
-
-
-def _derivation(key: str) -> frozenset[str]:
-    if key.isdigit():
-        return frozenset({"number"})
-    if any(map(str.isdigit, key)):
-        is_head_count = key.lstrip("0123456789").removesuffix("s") in ("girl", "boy", "other", "man", "woman")
-        return frozenset({"head_count" if is_head_count else "meta"})
-    if len(key) == 1 or key.endswith(_ABSTRACT_ENDINGS):
-        return frozenset({"meta"})
-    return frozenset({"opinion"} if key.endswith(_OPINION_ENDINGS) else ())
+def _with_digits(key: str) -> frozenset[str]:
+    if count := _HEAD_COUNT.fullmatch(key):
+        return listed(singular(count[1])) & {"female", "male"} | {"head_count", "person"}
+    return frozenset({"number" if key.isdecimal() else "abstract"})

@@ -90,10 +90,8 @@ class _Matcher:
         unforced = [each for each in found if self.forced.isdisjoint(run.start for run in each.runs)]
         if unforced and self.strict:
             run = unforced[0].runs[0]
-            word = self.prompt.span(run).text
-            raise GroupsError(
-                f"{unforced[0].problem}, or write {word}#{self.prompt.ordinal(run)} to force it.", line, word
-            )
+            word, number = self.prompt.span(run).text, self.prompt.ordinal(self.prompt.spelling(run), run.start)
+            raise GroupsError(f"{unforced[0].problem}, or write {word}#{number} to force it.", line, word)
         return {run for each in unforced for run in each.runs}
 
     def take_nearest(self, slot: _Slot, terms: list[Term]) -> None:

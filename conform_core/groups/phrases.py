@@ -1,109 +1,203 @@
 """Gathers terms into noun phrases: attributes, then the nouns that they describe."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import cached_property
+from itertools import pairwise, takewhile
 
-from .roles import DETERMINERS, Role, assign_roles, is_plural
-from .terms import COMMA, FULL_STOP, Term
+from .lexicon import BEINGS, KINDS, VISIBLE, WORN, singular
+from .roles import Role, assign_roles
+from .terms import COMMA, FULL_STOP, SECTION, Term
 
-_END = (FULL_STOP, Role.GRAMMAR)
-_CREDITS = ("inspired", "painted", "drawn", "illustrated", "directed", "designed", "photographed", "created")
+_NUMBERS = ("two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
+_SOME = Term("some", range(0), frozenset({"determiner", "indefinite"}))
+_MAX_TERMS = 6
+_MAX_LEAD = 12
 
 
-@dataclass
+@dataclass(eq=False)
 class Phrase:
-    """`lead` is the grammar and the verbs between the phrase before and this one."""
+    """`lead` is the grammar and the verbs since the last phrase or punctuation, that mark included.
+
+    A phrase with no terms stands where a lead has nothing after it. `after` is the term that follows the phrase.
+    """
 
     lead: list[Term] = field(default_factory=list)
+    verbs: list[Term] = field(default_factory=list)
     attributes: list[Term] = field(default_factory=list)
     nouns: list[Term] = field(default_factory=list)
+    after: Term = FULL_STOP
+    # Negated, or only a likeness: "like a swan".
+    is_unreal: bool = False
 
     @property
     def terms(self) -> list[Term]:
-        return self.attributes + self.nouns
+        """Of a very long phrase, the last: it ends in its noun."""
+        return (self.attributes + self.nouns)[-_MAX_TERMS:]
 
     @property
+    def head(self) -> Term:
+        return self.nouns[-1] if self.nouns else FULL_STOP
+
+    @cached_property
+    def determiners(self) -> list[Term]:
+        found: list[Term] = []
+        for term in reversed(self.lead):
+            if not term.is_a("determiner", "number", "side", "filler"):
+                break
+            found += [] if term.is_a("side", "filler") else [term]
+        return found[::-1]
+
+    @cached_property
     def link(self) -> Term:
-        """The word that ties the phrase to what came before."""
-        return next((term for term in reversed(self.lead) if not term.is_a(*DETERMINERS)), FULL_STOP)
+        """The word that ties the phrase to what came before. COMMA where there is none."""
+        skipped = ("determiner", "number", "side", "filler", "negation")
+        return next((term for term in reversed(self.lead) if not term.is_a(*skipped)), COMMA)
+
+    @cached_property
+    def kind(self) -> str:
+        """One of KINDS, "name", or "" where there is no noun."""
+        if not self.nouns:
+            return ""
+        kind = next((kind for kind in KINDS if self.head.is_a(kind)), "")
+        is_coloured = any(term.is_a("colour", "material") for term in self.attributes)
+        is_counted = self.is_determined("indefinite", "number")
+        if kind not in WORN and not self.determiners and not self.attributes and not all(t.classes for t in self.nouns):
+            return "name" if kind not in ("abstract", "place") or not self.nouns[0].classes else kind
+        if self.head.classes <= {"s"}:
+            return "thing" if is_coloured or is_counted else "abstract"
+        if self.head.is_a("also_thing") and kind not in VISIBLE:
+            return "thing"
+        return "thing" if self.head.is_a("seldom_thing") and is_coloured and is_counted else kind or "abstract"
+
+    @property
+    def lemma(self) -> str:
+        return singular(self.head.key.lstrip("0123456789"))
+
+    @property
+    def is_plural(self) -> bool:
+        return self.head.is_a("s") or self.count > 1
+
+    @cached_property
+    def count(self) -> int:
+        """How many the writer asked for, or 0. "A 747 jet" and "twenty two cats" have no number that we can use."""
+        if self.head.is_a("head_count"):
+            return int(self.head.key[0])
+        numbers = [term.key for term in self.determiners if term.is_a("number", "singular")]
+        if len(numbers) != 1 or not (self.head.is_a("s", "invariant") or self.head.key.endswith("s")):
+            return 0
+        if numbers[0] in _NUMBERS:
+            return _NUMBERS.index(numbers[0]) + 2
+        return int(numbers[0]) if numbers[0].isdecimal() and len(numbers[0]) < 3 else 0
+
+    @property
+    def colours(self) -> set[str]:
+        return {term.key for term in self.attributes if term.is_a("colour")}
+
+    @property
+    def is_tag(self) -> bool:
+        """Whether it stands alone between commas, as in a list of tags."""
+        is_last = self.after.is_a("mark") or self.after.key == "with"
+        return is_last and not self.determiners and all(term.is_a("mark", "side", "filler") for term in self.lead)
+
+    def is_determined(self, *names: str) -> bool:
+        return any(term.is_a(*names) for term in self.determiners)
+
+    def is_led_by(self, *names: str) -> bool:
+        return any(term.is_a(*names) for term in self.lead)
 
 
 def find_phrases(terms: list[Term]) -> list[Phrase]:
-    terms = _without_style_tags(terms)
-    tagged = _without_credits(list(zip(terms, assign_roles(terms), strict=True)))
+    tagged = list(zip(terms, assign_roles(terms), strict=True))
     phrases = [Phrase()]
-    for (term, role), (_, next_role) in pairwise([*tagged, _END]):
+
+    def begin(term: Term) -> Phrase:
+        _settle(phrases[-1], term)
+        phrases.append(Phrase())
+        return phrases[-1]
+
+    for (term, role), (_, next_role) in pairwise([*tagged, (FULL_STOP, Role.GRAMMAR)]):
         phrase = phrases[-1]
         if role is Role.NOUN:
-            if phrase.nouns and _starts_another(phrase.nouns[-1], term):
-                phrases.append(Phrase())
-            phrases[-1].nouns.append(term)
+            (begin(term) if phrase.nouns and _starts_another(phrase.head, term) else phrase).nouns.append(term)
         elif role is Role.ATTRIBUTE:
             if phrase.nouns and term.is_a("also_thing") and next_role not in (Role.NOUN, Role.ATTRIBUTE):
                 phrase.nouns.append(term)
-                continue
-            if phrase.nouns:
-                phrases.append(Phrase())
-            phrases[-1].attributes.append(term)
+            else:
+                (begin(term) if phrase.nouns else phrase).attributes.append(term)
         elif role is Role.PASSED_OVER:
             if phrase.nouns:
-                phrases.append(Phrase())
+                begin(term)
         elif not _joins_attributes(phrase, term, next_role):
-            if role is Role.META and not phrase.nouns:
-                phrase.attributes.clear()
-            if phrase.terms:
-                phrases.append(Phrase())
-            phrases[-1].lead.append(term)
-    return [phrase for phrase in phrases if phrase.terms]
+            has_words = any(each.words for each in phrase.lead)
+            if phrase.terms or (term.is_a("mark") and has_words) or len(phrase.lead) == _MAX_LEAD:
+                phrase = begin(term)
+            phrase.lead.append(term)
+            phrase.verbs += [term] * (role is Role.VERB)
+    phrases = _without_partitives(phrases)
+    _mark_unreal(phrases)
+    return phrases
+
+
+def _without_partitives(phrases: list[Phrase]) -> list[Phrase]:
+    """In "a photo of a cat" and "two pairs of boots", the second phrase takes the place of the first."""
+    for phrase, following in pairwise(phrases):
+        if phrase.head.is_a("partitive") and phrase.after.key == "of":
+            own = following.lead[1:]
+            lead = [_SOME if term.is_a("number", "singular") else term for term in phrase.lead[-_MAX_LEAD:]]
+            is_picture = phrase.head.is_a("picture")
+            while lead and lead[-1].is_a("determiner") and (own or is_picture):
+                lead.pop()
+            following.lead, following.verbs = lead + own, phrase.verbs[-_MAX_LEAD:] + following.verbs
+    return [phrase for phrase in phrases if not (phrase.head.is_a("partitive") and phrase.after.key == "of")]
+
+
+def _mark_unreal(phrases: list[Phrase]) -> None:
+    """A negation runs on through its list: "without a hat and a scarf", "no cars, bikes or people"."""
+    is_negated = False
+    for at, phrase in enumerate(phrases):
+        ahead = takewhile(lambda each: each.link is COMMA or each.link.key in ("or", "nor"), phrases[at : at + 4])
+        is_listed = phrase.link.is_a("conjunction") or any(each.link is not COMMA for each in ahead)
+        is_new_clause = phrase.verbs or phrase.is_led_by("clause") or phrase.after.is_a("copula", "owning")
+        has_own_parts = phrase.link.key == "and" and (phrase.kind in BEINGS or phrase.after.key == "with")
+        is_negated = phrase.is_led_by("negation") or (is_negated and is_listed and not (is_new_clause or has_own_parts))
+        phrase.is_unreal = is_negated or phrase.is_led_by("likeness")
+    # In "turn the cat into a dog", there will be no cat.
+    for phrase, following in pairwise(phrases):
+        is_changed = any(verb.is_a("changing") for verb in phrase.verbs) and following.link.key in ("to", "into", "for")
+        phrase.is_unreal |= is_changed and following.kind in VISIBLE
+
+
+def _settle(phrase: Phrase, after: Term) -> None:
+    phrase.after = after
+    last = phrase.attributes[-1] if phrase.attributes and not phrase.nouns else FULL_STOP
+    # "an orange" is a thing, and "is orange" is not.
+    if last.is_a("also_thing") and (
+        phrase.determiners or not last.is_a("colour", "look", "material") or last.is_a(*WORN)
+    ):
+        phrase.nouns.append(phrase.attributes.pop())
+    # Of "blonde hair girl", only the last word says where she is.
+    while len(phrase.nouns) > 1 and phrase.head.is_a(*BEINGS) and phrase.nouns[0].is_a("body"):
+        phrase.attributes.append(phrase.nouns.pop(0))
+    del phrase.nouns[:-_MAX_TERMS], phrase.attributes[:-_MAX_TERMS]
 
 
 def _starts_another(noun: Term, following: Term) -> bool:
     """A plural or a head count is the last word of its name, so a noun after it is another thing."""
-    return is_plural(noun) or noun.is_a("head_count") or following.is_a("head_count")
+    return (noun.is_a("s") and noun.is_a(*VISIBLE)) or noun.is_a("head_count") or following.is_a("head_count")
 
 
 def _joins_attributes(phrase: Phrase, term: Term, next_role: Role) -> bool:
     """The "and" of "a black and white cat", and the comma of "a tall, thin man"."""
-    if phrase.nouns or not phrase.attributes:
+    if phrase.nouns or term is SECTION:
         return False
+    last = phrase.attributes[-1] if phrase.attributes else FULL_STOP
     if term is COMMA:
-        in_sentence = bool(phrase.lead) and phrase.lead[-1].is_a(*DETERMINERS, "preposition", "copula", "ing")
-        is_thing = phrase.attributes[-1].is_a("also_thing") and not phrase.attributes[-1].is_a("colour", "look")
-        return in_sentence and not is_thing and next_role in (Role.ATTRIBUTE, Role.PASSED_OVER, Role.NOUN)
-    return term.is_a("conjunction") and next_role in (Role.ATTRIBUTE, Role.PASSED_OVER)
-
-
-def _without_style_tags(terms: list[Term]) -> list[Term]:
-    """Leaves out short tags that end in a style word, and poses such as "hands in pockets". The first tag stays."""
-    kept: list[Term] = []
-    tag: list[Term] = []
-    for term in terms:
-        if term.words:
-            tag.append(term)
-            continue
-        is_short = 2 <= len(tag) <= 3 and not tag[0].is_a(*DETERMINERS)
-        is_pose = is_short and tag[0].is_a("body") and tag[1].is_a("preposition")
-        if not (kept and is_short and (is_pose or tag[-1].is_a("style_head"))):
-            kept += tag
-        kept.append(term)
-        tag = []
-    return kept
-
-
-def _without_credits(tagged: list[tuple[Term, Role]]) -> list[tuple[Term, Role]]:
-    """Leaves out the names in "art by ...", "in the style of ..." and "shot on ...", up to the next punctuation."""
-    kept: list[tuple[Term, Role]] = []
-    in_credit = False
-    previous = FULL_STOP
-    for (term, role), (following, _) in pairwise([*tagged, _END]):
-        opens_credit = previous in (COMMA, FULL_STOP) or previous.is_a("meta") or previous.key in _CREDITS
-        if term in (COMMA, FULL_STOP) or term.is_a("singular"):
-            in_credit = False
-        elif term.key == "by":
-            in_credit |= opens_credit and not following.is_a(*DETERMINERS)
-        else:
-            in_credit |= (previous.key, term.key) in (("style", "of"), ("shot", "on"), ("trending", "on"))
-        if not in_credit:
-            kept.append((term, role))
-        previous = term
-    return kept
+        is_open = bool(phrase.lead) and phrase.lead[-1].is_a("determiner", "preposition", "copula", "owning")
+        is_open &= (
+            bool(phrase.attributes) or not phrase.lead or phrase.lead[-1].is_a("indefinite", "definite", "owning")
+        )
+        is_thing = last.is_a("also_thing") and not last.is_a("colour", "look")
+        is_described = next_role in (Role.ATTRIBUTE, Role.PASSED_OVER, Role.NOUN)
+        return is_open and not is_thing and is_described
+    is_open = bool(phrase.attributes) or (bool(phrase.lead) and phrase.lead[-1].key in ("a", "an", "the"))
+    return term.is_a("conjunction") and is_open and next_role in (Role.ATTRIBUTE, Role.PASSED_OVER)

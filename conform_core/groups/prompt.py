@@ -41,6 +41,9 @@ class Prompt:
                 runs.append(range(index, index + 1))
         return runs
 
+    def spelling(self, run: Run) -> tuple[str, ...]:
+        return self.keys[run.start : run.stop]
+
     def quote(self, indices: Iterable[int]) -> str:
         return " ".join(self.span(run).text for run in self.runs(indices))
 
@@ -52,9 +55,9 @@ class Prompt:
             self._occurrences[keys] = [at for at in starts if self.keys[at : at + len(keys)] == keys]
         return self._occurrences[keys]
 
-    def ordinal(self, run: Run) -> int:
-        """Which occurrence of its words `run` is, from 1."""
-        return bisect_left(self.occurrences(self.keys[run.start : run.stop]), run.start) + 1
+    def ordinal(self, keys: tuple[str, ...], start: int) -> int:
+        """Which occurrence of these words, from 1, one at `start` would be."""
+        return bisect_left(self.occurrences(keys), start) + 1
 
     def distance(self, one: int, other: int) -> int:
         return abs(self._places[one] - self._places[other])

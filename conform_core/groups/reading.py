@@ -11,20 +11,20 @@ from .prompt import Run
 class Thing:
     """`words` name and describe it, and `nouns` are those that name it. Both are indices of the prompt's words.
 
-    `owner` is set only where the prompt leaves no doubt. `first` is the earlier mention, if this is a later one.
+    `owner` is set only where the prompt leaves no doubt. `same_as` is set on every mention of a thing but one.
     """
 
     words: list[int]
     nouns: list[int]
     owner: "Thing | None" = None
-    first: "Thing | None" = None
+    same_as: "Thing | None" = None
     parts: "list[Thing]" = field(default_factory=list)
     place: tuple[Place, ...] = ()
     count: int = 0
 
     @property
     def itself(self) -> "Thing":
-        return self.first or self
+        return self.same_as or self
 
 
 class Reading:

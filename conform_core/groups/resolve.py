@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ..scene import Phrase, Scene, Subject, plain_scene
-from .automatic import read_prompt
+from .automatic import read_text
 from .matching import match_lines
 from .prompt import Prompt, Run
 from .reading import Reading, Thing
@@ -38,8 +38,7 @@ def resolve_groups(prompt: str, groups: str = "", strict: bool = True) -> Resolv
 
     Without `strict`, words that are missing, taken or against the prompt are left out. Bad syntax is still an error.
     """
-    indexed = Prompt(prompt)
-    reading = read_prompt(indexed)
+    indexed, reading = read_text(prompt)
     is_typed = bool(prompt_words(groups))
     if is_typed:
         subjects, notes = match_lines(indexed, reading, parse_groups(groups), strict), []
@@ -64,7 +63,7 @@ def write_scene(
 
     `starred` writes `* noun` wherever that means the same. `alternatives` gives a word's other spellings, for `a|b`.
     """
-    indexed = Prompt(prompt)
+    indexed, reading = read_text(prompt)
     seen: set[int] = set()
 
     def in_runs(phrase: Phrase[Word]) -> Phrase[Run]:
@@ -80,7 +79,7 @@ def write_scene(
         if each.words
     ]
     check_size(len(seen))
-    return Writer(indexed, read_prompt(indexed), starred, alternatives).write(subjects)
+    return Writer(indexed, reading, starred, alternatives).write(subjects)
 
 
 def format_groups(prompt: str, chosen: Iterable[Iterable[int]]) -> str:
@@ -100,15 +99,14 @@ def find_nouns(prompt: str, groups: Sequence[Sequence[Word]]) -> list[tuple[int,
 
     A group with no noun is named by its last word.
     """
-    indexed = Prompt(prompt)
-    reading = read_prompt(indexed)
+    indexed, reading = read_text(prompt)
     runs = ([_run_of(indexed, word) for word in group] for group in groups)
     return [tuple(map(group.index, reading.nouns(group))) for group in runs]
 
 
 def described_words(prompt: str) -> dict[int, tuple[int, ...]]:
     """For each noun, the words that `*` before it stands for. All are indices into `prompt_words(prompt)`."""
-    return {noun: tuple(sorted(thing.words)) for noun, thing in read_prompt(Prompt(prompt)).named_at.items()}
+    return {noun: tuple(sorted(thing.words)) for noun, thing in read_text(prompt)[1].named_at.items()}
 
 
 def _subject(prompt: Prompt, thing: Thing) -> Subject[Run]:

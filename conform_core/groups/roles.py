@@ -3,15 +3,8 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .terms import COMMA, FULL_STOP, Term
-
-DETERMINERS = ("singular", "determiner", "number")
-ATTRIBUTES = ("colour", "material", "look")
-_GRAMMAR = (
-    *DETERMINERS,
-    *("conjunction", "clause", "copula", "made_of", "preposition", "filler", "comma", "full_stop", "unreadable"),
-)
-_IRREGULAR_PLURALS = ("people", "men", "women", "children", "mice", "geese", "feet", "teeth", "cattle")
+from .lexicon import ATTRIBUTES, GRAMMAR, KINDS, VISIBLE, WORN
+from .terms import COMMA, FULL_STOP, SECTION, Term
 
 
 class Role(Enum):
@@ -21,8 +14,6 @@ class Role(Enum):
     GRAMMAR = auto()
     # Neither joins nor ends a phrase: "cute".
     PASSED_OVER = auto()
-    # Ends a phrase, and takes the attributes before it along: "soft lighting".
-    META = auto()
 
 
 @dataclass
@@ -33,8 +24,7 @@ class _Context:
     role: Role = Role.GRAMMAR
     in_sentence: bool = False
     has_verb: bool = False
-    has_and: bool = False
-    singular: bool = False
+    determiner: Term = FULL_STOP
 
     @property
     def after_noun(self) -> bool:
@@ -42,18 +32,22 @@ class _Context:
 
     @property
     def expects_noun(self) -> bool:
-        return self.role is Role.ATTRIBUTE or self.previous.is_a(*DETERMINERS)
+        return self.role in (Role.ATTRIBUTE, Role.PASSED_OVER) or self.previous.is_a("determiner", "number")
 
     def advance(self, term: Term, role: Role) -> None:
-        if role is Role.PASSED_OVER:
+        if role is Role.PASSED_OVER and not self.expects_noun and _is_adverb(term):
             return
-        if term.is_a("full_stop", "clause"):
-            self.has_verb = self.has_and = False
-        self.in_sentence = term.is_a(*DETERMINERS) or (self.in_sentence and term is not FULL_STOP)
+        ends = term is FULL_STOP or term is SECTION
+        self.in_sentence = term.is_a("determiner", "number", "pronoun") or (self.in_sentence and not ends)
+        self.has_verb &= not (ends or term.is_a("clause"))
         self.has_verb |= term.is_a("copula") or (role is Role.VERB and not term.is_a("ing", "ed"))
-        self.has_and |= term.key == "and"
-        if role not in (Role.NOUN, Role.ATTRIBUTE) or (role is Role.ATTRIBUTE and self.after_noun):
-            self.singular = term.is_a("singular")
+        is_between_adjectives = self.role in (Role.ATTRIBUTE, Role.PASSED_OVER) and (term is COMMA or term.key == "and")
+        if (
+            not is_between_adjectives
+            and role is not Role.NOUN
+            and (self.after_noun or role in (Role.GRAMMAR, Role.VERB))
+        ):
+            self.determiner = term
         self.previous, self.role = term, role
 
 
@@ -65,86 +59,93 @@ def assign_roles(terms: list[Term]) -> list[Role]:
     return roles
 
 
-def is_plural(term: Term) -> bool:
-    return term.is_a("s") or term.key in _IRREGULAR_PLURALS
-
-
 def _role(term: Term, following: Term, context: _Context) -> Role:
-    if term.is_a("compound", "head_count"):
+    if term.is_a("head_count") or (term.is_a("compound") and not (term.is_a("ing") and context.after_noun)):
         return Role.NOUN
-    if term.is_a(*_GRAMMAR):
+    if term.is_a(*GRAMMAR):
         describes = term.is_a("copula") and term.is_a("ed") and context.expects_noun and _is_content(following)
         return Role.ATTRIBUTE if describes else Role.GRAMMAR
-    if term.is_a("shade") and following.is_a("colour") and (not context.after_noun or term.key == "light"):
+    if term.is_a("shade") and following.is_a("colour") and (not context.after_noun or term.key in ("light", "dark")):
         return Role.ATTRIBUTE
-    if _is_finite_verb(term, following, context):
-        return Role.VERB
-    if term.is_a("part") and following.key == "of":
-        return Role.META
     if term.is_a(*ATTRIBUTES):
         return Role.ATTRIBUTE
-    if term.is_a("opinion"):
-        return Role.PASSED_OVER
-    if following.key == "style":
-        return Role.META
-    if term.is_a("airborne") and context.previous.is_a("colour"):
-        return Role.NOUN
-    if term.is_a("setting"):
-        return Role.NOUN if _is_thing(following) and not context.after_noun else Role.META
-    if term.is_a("meta"):
-        return Role.META
     if term.is_a("ing", "ed", "past"):
         return _participle_role(term, following, context)
+    if term.is_a("verb") and _is_finite_verb(term, following, context):
+        return Role.VERB
+    if term.is_a("adjective", "adverb"):
+        return Role.PASSED_OVER
+    if not term.classes and not context.expects_noun and following.key in ("a", "an", "the"):
+        return Role.VERB
     return Role.NOUN
 
 
 def _participle_role(term: Term, following: Term, context: _Context) -> Role:
-    if not _is_content(following) or (following.key.endswith("ly") and following.is_a("opinion")):
-        return Role.VERB
+    # "a building" and "soft lighting"
+    is_noun = term.is_a("ing") and term.is_a(*KINDS, "partitive") and not term.is_a("person", "owning")
+    is_last = not _is_content(following) or (following.is_a("s", "ing", "ed") and following.is_a("verb", "ing", "ed"))
+    if (
+        is_noun
+        and is_last
+        and (context.expects_noun or (term.is_a(*VISIBLE) and not term.is_a("mostly_verb", "stance")))
+    ):
+        return Role.VERB if _opens_object(following) and not context.expects_noun else Role.NOUN
+    if term.is_a("owning") or not _is_content(following) or _is_adverb(following):
+        return Role.PASSED_OVER if context.previous.is_a("determiner", "owning") else Role.VERB
     if term.is_a("ing"):
-        is_run_on = term.is_a("participle") and not context.in_sentence
-        if is_run_on or (term.is_a("participle", "purpose") and not context.after_noun):
+        if term.is_a("participle") and not (context.after_noun and context.in_sentence):
             return Role.ATTRIBUTE
-        return Role.PASSED_OVER if context.expects_noun else Role.VERB
-    takes_object = context.after_noun and context.in_sentence
+        return Role.PASSED_OVER if context.expects_noun or context.previous.is_a("preposition") else Role.VERB
+    takes_object = context.previous.is_a("pronoun") or (context.after_noun and context.in_sentence)
     return Role.VERB if takes_object or (term.is_a("past") and not context.expects_noun) else Role.ATTRIBUTE
 
 
 def _is_finite_verb(term: Term, following: Term, context: _Context) -> bool:
-    if term.is_a("ing", "ed", *ATTRIBUTES):
-        return False
+    if not term.is_a(*KINDS) and not (context.expects_noun and _is_content(following) and not term.is_a("s")):
+        return True
     if context.after_noun:
         return _is_verb_after_noun(term, following, context)
     if context.expects_noun:
         # "an orange sits": the attribute was the subject.
-        return context.previous.is_a("also_thing", "material") and term.is_a("s") and term.is_a("verb")
-    if term.is_a("verb"):
-        return not (context.previous is COMMA and _is_thing(following))
-    if context.previous.is_a("clause") and term.is_a("verb_or_thing") and term.is_a("s"):
+        return context.previous.is_a("also_thing") and term.is_a("s") and _is_plainly_verb(term)
+    if context.previous.is_a("pronoun", "relative") or _opens_object(following):
         return True
-    return (context.previous.is_a("clause") or context.previous.key in ("and", "to")) and _opens_object(following)
+    return _is_plainly_verb(term) and not context.previous.is_a("preposition")
 
 
 def _is_verb_after_noun(term: Term, following: Term, context: _Context) -> bool:
     """The hard case: "a cat drinks" and "the cats drink" against "cat ears" and "a soft drink"."""
-    if following.is_a("copula"):
+    is_counted = context.determiner.is_a("number")
+    if following.is_a("copula") or (following.is_a("owning") and not following.is_a("ing")):
         return False
-    has_object = _opens_object(following)
-    awaits_verb = context.in_sentence and not context.has_verb and following not in (COMMA, FULL_STOP)
-    if term.is_a("s") or is_plural(context.previous):
-        # "a cat naps" cannot be one noun, whether or not the verb is listed.
-        disagrees = context.singular and term.is_a("s") and (awaits_verb or term.is_a("verb_or_thing"))
-        return has_object or disagrees or term.is_a("verb") or (awaits_verb and term.is_a("verb_or_thing"))
-    return awaits_verb and context.has_and and (term.is_a("verb") or (has_object and term.is_a("verb_or_thing")))
+    if _opens_object(following) or term.is_a("owning") or (term.is_a("stance") and term.is_a("s") and not is_counted):
+        return True
+    if context.previous.is_a("s"):
+        return not term.is_a("s") and (_is_plainly_verb(term) or (context.in_sentence and not context.has_verb))
+    if not term.is_a("s"):
+        return (
+            _is_plainly_verb(term) and context.in_sentence and not following.is_a("mark") and not term.is_a("partitive")
+        )
+    if is_counted:
+        return False
+    # "a cat naps" cannot be one noun.
+    awaits_verb = context.in_sentence and not context.has_verb and context.determiner.is_a("definite", "possessive")
+    return (
+        _is_plainly_verb(term) or context.determiner.is_a("singular") or (awaits_verb and not term.is_a(*WORN, "thing"))
+    )
+
+
+def _is_plainly_verb(term: Term) -> bool:
+    return term.is_a("mostly_verb") and not term.is_a("animal", "thing", "building", *WORN)
 
 
 def _opens_object(term: Term) -> bool:
-    return term.is_a(*DETERMINERS) and term.key != "s"
+    return term.is_a("determiner", "pronoun") and not term.is_a("genitive", "ordinal")
+
+
+def _is_adverb(term: Term) -> bool:
+    return term.is_a("adverb")
 
 
 def _is_content(term: Term) -> bool:
-    return not term.is_a(*_GRAMMAR)
-
-
-def _is_thing(term: Term) -> bool:
-    return not term.is_a(*_GRAMMAR, *ATTRIBUTES, "opinion", "meta", "setting", "ing", "ed", "verb")
+    return not term.is_a(*GRAMMAR)

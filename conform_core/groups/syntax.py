@@ -4,14 +4,13 @@ import re
 from dataclasses import dataclass
 
 from ..scene import Place
-from .prompt import Prompt  # noqa: F401
 from .words import GroupsError, prompt_words, without_markup
 
 NO_GROUPS = "none"
 MAX_GROUP_WORDS = 256
 COUNTS = range(2, 6)
 
-_PLACES: dict[str, Place] = {
+PLACES: dict[str, Place] = {
     **{"top": "top", "bottom": "bottom", "left": "left", "right": "right"},
     **dict.fromkeys(("centre", "center", "middle"), "centre"),
 }
@@ -73,7 +72,7 @@ def ordered_place(places: set[Place]) -> tuple[Place, ...] | None:
     """As English says it, top before left. None if they cannot all hold."""
     if len(places) > 2 or places in ({"left", "right"}, {"top", "bottom"}):
         return None
-    return tuple(place for place in dict.fromkeys(_PLACES.values()) if place in places)
+    return tuple(place for place in dict.fromkeys(PLACES.values()) if place in places)
 
 
 def _parse_line(text: str, number: int) -> Line | None:
@@ -98,8 +97,8 @@ def _parse_marks(marks: list[str], line: int) -> tuple[tuple[Place, ...], int]:
         for name in re.split("[-_]", mark.lower()):
             if name.isdecimal() and len(name) < 6:
                 counts.add(int(name))
-            elif name in _PLACES:
-                places.add(_PLACES[name])
+            elif name in PLACES:
+                places.add(PLACES[name])
             else:
                 remedy = "Write @left, @right, @top, @bottom, @centre, or a number as in @3."
                 raise GroupsError(f'"@{mark}" is no place or count. {remedy}', line, f"@{mark}")

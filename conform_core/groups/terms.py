@@ -2,18 +2,23 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
-from .lexicon import LONGEST_PHRASE, classes, listed
+from ..scene import Place
+from .hidden import BREAK, HIDDEN
+from .lexicon import ATTRIBUTES, BEINGS, KINDS, LONGEST_PHRASE, classes, is_hex_colour, is_set_phrase
+from .places import LONGEST_PLACE, placing
 from .prompt import Prompt
-from .words import touch, without_markup
+from .words import touch
 
 _FULL_STOP = re.compile(r"[.!?;\u3002]")
-_COMMA = re.compile(r"[,:|/\r\n\u2013\u2014\uff0c\u3001]|\s-|-\s")
-# Lettering in quotes, and a booru tag's \(series\), are not things of their own.
-_ASIDE = re.compile(r'(?<=\w)(?:[ ,:]+["\u201c][^"\u201c\u201d\n]*["\u201d]|[ _]?\\\([^()\n]*\\\))')
-_NEVER_LAST = ("singular", "determiner", "conjunction", "copula", "made_of", "preposition")
+_COMMA = re.compile(r"[,:/\[\]\u2013\u2014\uff0c\u3001]|\s-|-\s")
+_BREAK = re.compile(f"[|\r\n{BREAK}]")
+_NEVER_LAST = ("determiner", "conjunction", "copula", "made_of", "preposition", "owning", "colour")
+_AFTER_PLACE = ("mostly_verb", "determiner", "copula", "preposition", "conjunction", "clause", "stance", "ing")
 _APOSTROPHES = ("'", "\u2019")
+_LONGEST_COMPOUND = 6
 
 
 @dataclass(frozen=True)
@@ -23,54 +28,104 @@ class Term:
     key: str
     words: range
     classes: frozenset[str]
+    place: tuple[Place, ...] = ()
 
     def is_a(self, *names: str) -> bool:
         return not self.classes.isdisjoint(names)
 
 
-COMMA = Term(",", range(0), frozenset({"comma"}))
-FULL_STOP = Term(".", range(0), frozenset({"full_stop"}))
+COMMA = Term(",", range(0), frozenset({"mark"}))
+FULL_STOP = Term(".", range(0), frozenset({"mark"}))
+# A new line, BREAK or |.
+SECTION = Term("|", range(0), frozenset({"mark"}))
 
 
-def split_terms(prompt: Prompt) -> list[Term]:
-    plain = _ASIDE.sub(lambda aside: "\0" * len(aside[0]), without_markup(prompt.text))
-    words = prompt.words
-    gaps = [plain[words[at - 1].end if at else 0 : word.start] for at, word in enumerate(words)]
-    marks = [FULL_STOP if _FULL_STOP.search(gap) else COMMA if _COMMA.search(gap) else None for gap in gaps]
-
+def split_terms(prompt: Prompt, visible: str) -> list[Term]:
+    """The terms of `visible`, which is the prompt with some of it hidden. They end in a full stop."""
     terms: list[Term] = []
-    at = 0
-    while at < len(words):
+    for gap, stretch in _stretches(prompt, visible):
         # A line that ends in "a" or "with" was only wrapped.
-        is_wrapped = gaps[at].isspace() and bool(terms) and terms[-1].is_a(*_NEVER_LAST)
-        if (mark := marks[at]) and not is_wrapped:
-            terms.append(mark)
-        end = _term_end(prompt, marks, at)
-        key = "_".join(prompt.keys[at:end])
-        if plain[words[at].start] == "\0":
-            found = frozenset({"filler"})
-        elif at and gaps[at] in _APOSTROPHES and len(key) < 3:
-            found = frozenset({"determiner" if key == "s" else "filler"})
-        elif not _is_latin(key):
-            found = frozenset({"unreadable" if key[:1].isalnum() else "filler"})
-        else:
-            found = classes(key)
-        terms.append(Term(key, range(at, end), found))
-        at = end
-    return [*terms, FULL_STOP]
+        if not (gap.isspace() and terms and terms[-1].is_a(*_NEVER_LAST)):
+            marks = (FULL_STOP, _FULL_STOP), (SECTION, _BREAK)
+            terms += [mark for mark, pattern in marks if pattern.search(gap)] or [COMMA]
+        at = stretch.start
+        while at < stretch.stop:
+            terms.append(_place(prompt, at, stretch) or _word(prompt, range(at, stretch.stop)))
+            at = terms[-1].words.stop
+    return _with_names(prompt, [*terms, FULL_STOP])
 
 
-def _term_end(prompt: Prompt, marks: list[Term | None], start: int) -> int:
-    """The end of the longest listed phrase from `start`, and of whatever a hyphen joins to it."""
-    words, end = prompt.words, start + 1
-    for stop in range(start + 2, min(start + LONGEST_PHRASE, len(words)) + 1):
-        if marks[stop - 1]:
-            break
-        if listed("_".join(prompt.keys[start:stop])):
-            end = stop
-    while end < len(words) and words[end - 1].end < words[end].start and touch(prompt.text, words[end - 1], words[end]):
+def _stretches(prompt: Prompt, visible: str) -> list[tuple[str, range]]:
+    """The visible words between punctuation, each stretch with the gap before it."""
+    stretches: list[tuple[str, range]] = []
+    end = 0
+    for index, word in enumerate(prompt.words):
+        if visible[word.start] not in (HIDDEN, BREAK, ","):
+            gap, end = visible[end : word.start], word.end
+            is_cut = gap != " " and any(pattern.search(gap) for pattern in (_FULL_STOP, _COMMA, _BREAK))
+            if stretches and stretches[-1][1].stop == index and not is_cut:
+                stretches[-1] = stretches[-1][0], range(stretches[-1][1].start, index + 1)
+            else:
+                stretches.append((gap if is_cut or not stretches else " " + HIDDEN, range(index, index + 1)))
+    return stretches
+
+
+def _place(prompt: Prompt, start: int, stretch: range) -> Term | None:
+    found = placing(prompt.keys[start : min(start + LONGEST_PLACE, stretch.stop)])
+    if not found or _is_hyphenated(prompt, end := start + found.size, stretch):
+        return None
+    following = classes(prompt.keys[end]) if end in stretch else frozenset()
+    if found.kind == "side":  # "left girl", or a tag of its own
+        is_place = found.place[-1] not in ("top", "bottom") and ("person" in following or range(start, end) == stretch)
+    else:  # but not "in the right hand"
+        is_place = found.kind == "relation" or following.isdisjoint(KINDS) or not following.isdisjoint(_AFTER_PLACE)
+    return Term(prompt.keys[start], range(start, end), frozenset({found.kind}), found.place) if is_place else None
+
+
+def _word(prompt: Prompt, rest: range) -> Term:
+    """The listed phrase or the word that `rest` starts with, and whatever hyphens join to it."""
+    start, words = rest.start, prompt.words
+    stops = range(min(start + LONGEST_PHRASE, rest.stop), start + 1, -1)
+    end = next((stop for stop in stops if is_set_phrase("_".join(prompt.keys[start:stop]))), start + 1)
+    while _is_hyphenated(prompt, end, rest) and end - start < _LONGEST_COMPOUND:
         end += 1
-    return end
+    key, before = "_".join(prompt.keys[start:end]), prompt.text[max(words[start].start - 1, 0) : words[start].start]
+    if before == "#" and is_hex_colour(key):
+        names = frozenset({"colour"})
+    elif start and before in _APOSTROPHES and len(key) < 3:
+        names = frozenset({"determiner", "genitive"} if key == "s" else {"negation" if key == "t" else "filler"})
+    elif not _is_latin(key):
+        names = frozenset({"unreadable" if key[:1].isalnum() else "filler"})
+    else:
+        names = classes(key)
+    return Term(key, range(start, end), names)
+
+
+def _is_hyphenated(prompt: Prompt, index: int, rest: range) -> bool:
+    """Whether a hyphen joins the word at `index` to the one before."""
+    return (
+        index in rest
+        and (pair := prompt.words[index - 1 : index + 1])[0].end < pair[1].start
+        and touch(prompt.text, *pair)
+    )
+
+
+def _with_names(prompt: Prompt, terms: list[Term]) -> list[Term]:
+    """A word with a capital and no article that has or wears something is a name throughout, be it Rose or Amber."""
+
+    def is_capitalised(term: Term) -> bool:
+        return bool(term.words) and prompt.words[term.words.start].text.istitle()
+
+    names = {
+        term.key
+        for (before, term), (_, after) in pairwise(pairwise([FULL_STOP, *terms]))
+        if after.is_a("owning") and not after.is_a("ing") and term.is_a(*KINDS, *ATTRIBUTES, "adjective", "verb")
+        if before.is_a("mark", "conjunction", "clause") and not term.is_a("s", *BEINGS)
+        if is_capitalised(term) and not is_capitalised(after)
+    }
+    return [
+        replace(term, classes=frozenset()) if term.key in names and is_capitalised(term) else term for term in terms
+    ]
 
 
 def _is_latin(key: str) -> bool:

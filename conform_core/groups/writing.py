@@ -9,7 +9,7 @@ from .matching import match_lines
 from .prompt import Prompt, Run
 from .reading import Reading
 from .syntax import NO_GROUPS, parse_groups
-from .words import Word
+from .words import Word, prompt_words
 
 _ROUNDS = 3
 
@@ -27,7 +27,7 @@ class Writer:
             return NO_GROUPS
         found = (each for subject in subjects for each in contradictions(self.prompt, self.reading, subject))
         numbered = {contradiction.runs[0] for contradiction in found}
-        if [self._keys(run) for subject in subjects for run in subject.words] == [(NO_GROUPS,)]:
+        if [self.prompt.spelling(run) for subject in subjects for run in subject.words] == [(NO_GROUPS,)]:
             numbered.update(subjects[0].words)
         for _ in range(_ROUNDS):
             text = "\n".join(self._line(subject, numbered) for subject in subjects)
@@ -57,11 +57,12 @@ class Writer:
 
     def _term(self, run: Run, is_numbered: bool) -> str:
         word = self.prompt.span(run)
-        number = f"#{self.prompt.ordinal(run)}" if is_numbered else ""
-        return "|".join([word.text + number, *self.alternatives(word)])
+        spellings = [(word.text, self.prompt.spelling(run))]
+        spellings += [(text, tuple(each.key for each in prompt_words(text))) for text in self.alternatives(word)]
+        return "|".join(
+            f"{text}#{self.prompt.ordinal(keys, run.start)}" if is_numbered and keys else text
+            for text, keys in spellings
+        )
 
     def _is_repeated(self, run: Run) -> bool:
-        return len(self.prompt.occurrences(self._keys(run))) > 1
-
-    def _keys(self, run: Run) -> tuple[str, ...]:
-        return self.prompt.keys[run.start : run.stop]
+        return len(self.prompt.occurrences(self.prompt.spelling(run))) > 1
