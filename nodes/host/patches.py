@@ -26,7 +26,10 @@ def name_of(patch: Any) -> str:
 
 
 def file_of(patch: Any) -> Path:
-    return Path(getattr(inspect.getmodule(definition_of(patch)), "__file__", None) or "")
+    try:
+        return Path(inspect.getfile(definition_of(patch)))
+    except (TypeError, OSError):  # built in
+        return Path()
 
 
 def runs_in_tiles(model_options: dict[str, Any]) -> bool:

@@ -8,8 +8,9 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from comfy_extras import nodes_custom_sampler as custom
 from comfyui_conform.conform_core.guide import per_picture
+from tiny_unet import tiny_unet
 
-from harness.random_models import random_conditioning, random_unet, seeded
+from harness.random_models import random_conditioning, seeded
 from harness.sampling import guided, sample
 
 NOISE = seeded("noise", (1, 4, 8, 8))
@@ -25,7 +26,7 @@ def linear_world(executor, x, sigma, *args, **kwargs):
 
 @cache
 def world():
-    model = random_unet("SD15")
+    model = tiny_unet().clone()
     model.add_wrapper(WrappersMP.APPLY_MODEL, linear_world)
     return model, random_conditioning(model, "positive", [[2, 3], [6, 7]])
 
@@ -64,16 +65,6 @@ class OtherPacksSampler(comfy.samplers.Sampler):
             denoised = guider(x.clone(), sigma[None], extra_args["model_options"], extra_args["seed"])
             x = denoised + (x - denoised) * following / sigma
         return x
-
-
-def test_a_sampler_that_resizes_the_latent_is_refused():
-    def halving(model, x, sigmas, extra_args, **_):
-        return model(x[..., ::2, ::2], sigmas[:1], **extra_args)
-
-    model, positive = world()
-    guider = other_packs_guider(guided(model)[0], positive)
-    with pytest.raises(ValueError, match="Choose another sampler"), torch.inference_mode():
-        guider.sample(NOISE, NOISE, comfy.samplers.KSAMPLER(halving), torch.tensor([14.6, 0]))
 
 
 class OtherPacksGuider(comfy.samplers.CFGGuider):

@@ -156,7 +156,7 @@ def test_attention_that_mixes_several_prompts_is_refused():
         draw(guided(model)[0])
 
 
-def test_a_cache_that_skips_the_model_is_refused():
+def test_a_wrapper_that_skips_the_model_is_refused():
     model = narrow_sd15().clone()
     model.set_model_unet_function_wrapper(lambda _apply_model, call: call["input"])
     with pytest.raises(RuntimeError, match="Bypass the cache"):

@@ -217,7 +217,7 @@ def test_fast_mode_guides_a_few_step_run_with_one_word_groups(steps):
         ({"positive": prompt(groups=[[2, 3]])}, "one_subject"),
         (
             {"positive": masked(prompt(groups=[[2]]), LEFT_HALF) + masked(prompt(groups=[[3]]), 1 - LEFT_HALF)},
-            "one_subject_a_region",
+            "apart_already",
         ),
         ({"positive": nodes.ConditioningZeroOut().zero_out(prompt())[0]}, "zeroed"),
         ({"positive": masked(prompt(), 0 * LEFT_HALF)}, "weightless"),

@@ -9,7 +9,16 @@ from torch import Tensor
 from ....conform_core.report import Reason
 from ....conform_core.settings import Settings
 from ..patches import runs_in_tiles
-from ..text.conditioning import SCENE_KEY, holds_its_words, is_regional, is_worth_guiding, scene_of, was_lengthened
+from ..text.conditioning import (
+    SCENE_KEY,
+    holds_its_words,
+    is_doubled,
+    is_regional,
+    is_worth_guiding,
+    scene_of,
+    untimed,
+    was_lengthened,
+)
 from .course import Course, node_reworks_a_picture
 from .run import Run
 
@@ -24,15 +33,20 @@ GROUPS_ON_NEGATIVE = Reason(
     "groups_on_negative", "only the negative prompt has groups.", "Connect CONFORM Token Groups to positive."
 )
 APART_ALREADY = Reason(
-    "one_subject_a_region",
-    "each region holds one subject, and the regions already keep them apart.",
-    "Give a subject two coloured parts, or a count, to guide it within its region.",
+    "apart_already",
+    "each subject has a prompt of its own, which already keeps them apart.",
+    "A subject is guided within its Set Mask or Set Area region if it has two coloured parts, or a count.",
 )
 ZEROED = Reason("zeroed", "the grouped prompt was zeroed out.", "Use Conditioning Zero Out on the negative only.")
 OUTWEIGHED = Reason(
     "outweighed",
     "a node after Token Groups replaced the grouped words, or mixed them with another prompt.",
     "In Conditioning Average, give the grouped prompt a strength of 0.7 or more.",
+)
+DOUBLED = Reason(
+    "doubled_tokens",
+    "NegPiP has doubled the prompt's tokens, and they cannot be followed in this model.",
+    "On SD1 and SDXL, connect NegPiP's model output too. On other models, bypass NegPiP.",
 )
 WEIGHTLESS = Reason(
     "weightless",
@@ -56,6 +70,12 @@ PIECES = Reason(
 NOTHING_TO_STEER = Reason(
     "nothing_to_steer", "keep_layout only mends colours and parts, and the prompt gives none.", "Use fast mode."
 )
+HIDDEN = Reason(
+    "hidden_attention",
+    "another node skips or replaces the attention that CONFORM steers, as caches, NAG and IPAdapter do.",
+    "Bypass that node, or use fast mode, whose updates still work.",
+)
+UNSTEERED = f"No step was steered: {HIDDEN.cause}"
 RESIZED = "The sampler changed the latent's size, and what came after was not guided."
 JOINED_ON = (
     "What was joined on after the grouped prompt is not guided. To guide it, put Token Groups after the join, "
@@ -83,7 +103,7 @@ def choose(guider: Any, course: Course, model_options: dict[str, Any], noise: Te
     if not worth:
         return Choice(reason=why_nothing_to_guide(grouped))
 
-    reasons = [WEIGHTLESS if guider.cfg == 0 else why_leave_entry(entry, noise, mask) for entry in worth]
+    reasons = [WEIGHTLESS if guider.cfg == 0 else why_leave_entry(entry, model_options, noise, mask) for entry in worth]
     entries = [without_stale_note(entry) for entry, reason in zip(worth, reasons, strict=True) if not reason]
     if not entries:
         return Choice(reason=reasons[0])
@@ -98,8 +118,7 @@ def why_leave_pass(course: Course, model_options: dict[str, Any]) -> Reason | No
 
 
 def why_nothing_to_guide(grouped: list[Entry]) -> Reason:
-    regions = [entry for entry in grouped if scene_of(entry).subjects and is_regional(entry)]
-    if len(regions) > 1:
+    if len({scene_of(entry).subjects for entry in grouped} - {()}) > 1 or sum(map(is_regional, grouped)) > 1:
         return APART_ALREADY
     scene = max(map(scene_of, grouped), key=lambda scene: len(scene.subjects))
     remedy = scene.note or "Write two subjects in groups, or give one a place or a count."
@@ -114,15 +133,20 @@ def without_stale_note(entry: Entry) -> Entry:
     return entry if scene.can_be_guided else entry | {SCENE_KEY: replace(scene, note="")}
 
 
-def why_leave_entry(entry: Entry, noise: Tensor, denoise_mask: Tensor | None) -> Reason | None:
+def why_leave_entry(
+    entry: Entry, model_options: dict[str, Any], noise: Tensor, denoise_mask: Tensor | None
+) -> Reason | None:
     if not entry["cross_attn"].any():
         return ZEROED
     if not holds_its_words(entry):
         return OUTWEIGHED
+    if is_doubled(entry["cross_attn"]) and not model_options["transformer_options"].get("patches", {}).get(
+        "attn2_patch"
+    ):
+        return DOUBLED
     # The host cuts its input down to the entry's area, so the inpainting mask can stand in for the latent.
-    timeless = {name: value for name, value in entry.items() if not name.startswith("timestep_")}
     free = noise.new_ones(noise.shape) if denoise_mask is None else denoise_mask.expand_as(noise)
-    reach = comfy.samplers.get_area_and_mult(timeless, free, None)
+    reach = comfy.samplers.get_area_and_mult(untimed(entry), free, None)
     return None if (reach.input_x * reach.mult).any() else WEIGHTLESS
 
 
@@ -134,3 +158,10 @@ def why_idle(run: Run, settings: Settings) -> Reason | None:
     if not has_terms and not can_steer:
         return APART_ALREADY
     return NOTHING_TO_STEER if settings.method.updates == "none" and not can_steer else NO_STEP
+
+
+def missed_its_steering(run: Run) -> bool:
+    """Whether a step was to be read and a later one steered, for a prompt that is active throughout, and none was."""
+    was_due = any(read < steered <= run.index for read in run.watch.read for steered in run.watch.steered)
+    always = (p for p in run.prompts if p.entry.get("start_percent", 0) == 0 and p.entry.get("end_percent", 1) == 1)
+    return was_due and any(prompt.steering.has_work and not prompt.trace.steered_steps for prompt in always)

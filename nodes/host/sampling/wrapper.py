@@ -16,8 +16,9 @@ from ..families import Family, family_of
 from ..gradient.memory import Reservation
 from ..measuring import measured
 from ..patches import leaves_of, packs_patching, remove_nag
-from .choice import PIECES, RESIZED, choose, why_idle
+from .choice import HIDDEN, PIECES, RESIZED, UNSTEERED, choose, missed_its_steering, why_idle
 from .course import Course, course_of
+from .rehearsal import rehearse
 from .run import Run
 from .shift import Shift
 
@@ -40,7 +41,7 @@ class Follower:
             return self.guider(x, sigma, model_options=model_options, seed=seed)
         try:
             return self.denoise(x, sigma, model_options, seed)
-        except (RuntimeError, ValueError) as error:
+        except Exception as error:
             network = self.guider.inner_model.diffusion_model
             if packs := packs_patching(network, model_options):
                 error.args = (f"{error} This model is patched by {', '.join(packs)}.",)
@@ -113,13 +114,20 @@ class Guidance:
             needs_gradient = settings.method.updates != "none"
             levels = sigmas.new_tensor(course.sigmas)
             family = measured(self.family, model, entries, noise, levels, options, gradient=needs_gradient)
+            rehearse(model, family, entries[0], noise, levels[:1], options)
             run = Run(model, family, settings, entries, noise, denoise_mask, course, shift, report, self.observe)
             report.steps, report.reason = len(levels) - 1, why_idle(run, settings)
             report.notes.append(family.note)
             return run
 
-        seen = FollowedGuider(Follower(guider, begin, noise.shape, report)) if choice.entries else guider
+        follower = Follower(guider, begin, noise.shape, report)
+        seen = FollowedGuider(follower) if choice.entries else guider
         samples = executor(seen, sigmas, extra_args, callback, noise, latent_image, denoise_mask, *args, **kwargs)
+        if follower.run and missed_its_steering(follower.run):
+            if report.updates:
+                report.notes.append(UNSTEERED)
+            else:
+                report.reason = HIDDEN
         report.finished = True
         self.observe(report)
         kept = leaves_of(getattr(executor.class_obj, "extra_options", None))

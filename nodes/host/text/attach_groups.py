@@ -35,8 +35,8 @@ def attach_groups(clip: comfy.sd.CLIP, text: str, resolved: ResolvedGroups, give
     if lost := [word.text for word in prompt.without(SYNTAX).holding(scene.words) if not any(word in f for f in found)]:
         raise GroupsError(
             f'The conditioning was not made from this text: it does not hold "{" ".join(lost)}" as the text has them. '
-            "Give this node the same clip and text as the encoder. If the encoder takes two texts, make them the same. "
-            "Between prompts that were encoded apart and then joined, put a line that says CONCAT."
+            "Give this node the encoder's clip and text, without macros or wildcards. If the encoder takes two texts, "
+            "make them the same. Between prompts that were joined by Concat, put a line that says CONCAT."
         )
     return [with_scene(e, scene, f) if f or not scene.words else e for e, f in zip(given, found, strict=True)]
 

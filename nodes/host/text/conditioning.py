@@ -25,10 +25,20 @@ def is_regional(options: Mapping[str, Any]) -> bool:
     return "mask" in options or "area" in options
 
 
+def untimed(entry: Mapping[str, Any]) -> dict[str, Any]:
+    """A guider's entry, active at every noise level."""
+    return {name: value for name, value in entry.items() if name not in ("timestep_start", "timestep_end")}
+
+
 def is_worth_guiding(options: Mapping[str, Any]) -> bool:
     """A subject with a region to itself is one of several, so its parts are worth keeping on it."""
     scene = scene_of(options)
     return scene.can_be_guided or (is_regional(options) and any(subject.parts for subject in scene.subjects))
+
+
+def is_doubled(tensor: Tensor) -> bool:
+    """NegPiP follows each token with a copy for the values, negated where its weight is negative."""
+    return torch.equal(tensor[:, ::2].abs(), tensor[:, 1::2].abs())
 
 
 def token_vectors(tensor: Tensor, options: Mapping[str, Any]) -> Tensor:
@@ -36,10 +46,7 @@ def token_vectors(tensor: Tensor, options: Mapping[str, Any]) -> Tensor:
     if "t5xxl_ids" in options:  # Anima's adapter makes one key of each T5 id
         vectors = torch.outer(options["t5xxl_ids"].cpu().flatten().double(), torch.arange(1.0, 65).sqrt()).sin()
     else:
-        vectors = tensor[0].cpu()
-        # NegPiP follows each token with a copy for the values, negated where the weight is negative.
-        if torch.equal(vectors[::2].abs(), vectors[1::2].abs()):
-            vectors = vectors[::2]
+        vectors = tensor[0, :: 1 + is_doubled(tensor)].cpu()
     return F.normalize(vectors.float(), dim=-1)
 
 
