@@ -8,12 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .maps import blur
 from .roles import summed
 
 CELLS = 256  # the paper's 16 x 16; finer maps are pooled, so that every model is judged at one scale
 DEPTH_SHARE = 0.8  # of all heads' merit, which a gradient pass must reach
 TINY = 1e-30
-POWER = 2
+SHARPNESS = 4  # a head twice as good counts 16 times
 
 
 class Layer(NamedTuple):
@@ -45,14 +46,14 @@ def weigh_heads(maps: Tensor, subjects: Tensor) -> Layer:
     """`maps` are (batch, head, token, height, width), and each row of `subjects` averages one subject's nouns.
 
     A head has merit if it looks at the nouns at all, and puts them in different places. A lone noun is compared with
-    an even spread.
+    an even spread. The blur keeps heads that only follow the noise from looking good.
     """
-    nouns = summed(maps.detach()[:, :, : subjects.shape[1]], subjects).flatten(-2)
+    nouns = blur(summed(maps.detach()[:, :, : subjects.shape[1]], subjects)).flatten(-2)
     mass = nouns.mean(-1, keepdim=True).clamp(min=TINY)
     shapes = nouns / mass
     usual = shapes.mean(2, keepdim=True) if len(subjects) > 1 else 1
     attention = mass.mean((2, 3))
-    merit = (((shapes - usual).abs().mean((2, 3)) * attention.sqrt()) ** POWER).nan_to_num(0) + TINY
+    merit = (((shapes - usual).abs().mean((2, 3)) * attention.sqrt()) ** SHARPNESS).nan_to_num(0) + TINY
     weights = merit / attention  # so that a head counts by its merit, however strong its maps
     return Layer((maps * weights[..., None, None, None]).sum(1), weights.sum(1), merit.sum(1))
 

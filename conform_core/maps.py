@@ -14,7 +14,7 @@ GAIN = 2.0**12
 def word_maps(
     q: Tensor, k: Tensor, positions: Tensor, mask: Tensor | None = None, scale: float | None = None
 ) -> Tensor:
-    """Of each pixel's attention to the keys, the share at `positions`, in fp32: (batch, head, token, pixel).
+    """Each pixel's attention to the keys at `positions`, in fp32: (batch, head, token, pixel).
 
     A value channel that is 1 at one key and 0 at the others comes out of attention as that key's probability. So the
     fused kernel serves, at the model's own head size, and no pixel-by-key matrix is kept.

@@ -5,7 +5,7 @@ from typing import Any, get_args
 from comfy_api.latest import io
 
 from ..conform_core.modes import METHODS
-from ..conform_core.report import Report
+from ..conform_core.report import STRENGTH_ZERO, Report
 from ..conform_core.settings import Objective, Settings, parse_points
 from .host.page.announce import announcer
 from .host.sampling.wrapper import with_guidance
@@ -125,5 +125,5 @@ class ConformGuidance(io.ComfyNode):
             knobs["refine_at"] = parse_points(knobs["refine_at"])
         announce = announcer(cls.hidden.unique_id)
         if strength == 0:
-            announce(Report(mode, 0, reason="strength is 0.", finished=True))
+            announce(Report(mode, 0, reason=STRENGTH_ZERO, finished=True))
         return io.NodeOutput(with_guidance(model, mode, strength, announce, **knobs))

@@ -55,9 +55,7 @@ class ConformKSampler(io.ComfyNode):
             ],
             outputs=[
                 io.Latent.Output(tooltip="The sampled latent."),
-                io.Image.Output(
-                    display_name="maps", tooltip="A row per subject or part, a column per step."
-                ),
+                io.Image.Output(display_name="maps", tooltip="A row per subject or part, a column per step."),
             ],
             hidden=[io.Hidden.unique_id],
             not_idempotent=True,  # or the cache would hand this node an output that reports to a twin

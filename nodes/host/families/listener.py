@@ -23,6 +23,11 @@ class Site(NamedTuple):
         first = self.first_pixel % queries
         return slice(first, first + math.prod(self.grid))
 
+    def picture_rows(self, by_query: Tensor, stride: int = 1) -> Tensor:
+        """Of (batch, head, query, any), every `stride`th pixel down and across: (batch, head, height, width, any)."""
+        picture = by_query[:, :, self.pixels(by_query.shape[2])].unflatten(2, self.grid)
+        return picture if stride == 1 else picture[:, :, stride // 2 :: stride, stride // 2 :: stride]
+
     def first_word(self, prompt_tokens: int) -> int:
         """Where among `text` a conditioning of this length starts."""
         return len(self.text) - prompt_tokens if self.padded_left else 0

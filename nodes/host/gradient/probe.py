@@ -57,23 +57,25 @@ class Probe(Listener):
         return super().attention(attention_pytorch, *args, **options)
 
     def keys(self, site: Site) -> Tensor:
-        """Where the words lie among `site.text`."""
+        """Where the words lie among the call's keys."""
         if len(site.text) <= self.last_position:
             raise ValueError(
                 f"CONFORM: the groups reach token {self.last_position + 1}, but the model sees only {len(site.text)}. "
                 "Put CONFORM Token Groups after the node that shortens the conditioning."
             )
-        first = site.first_word(self.prompt_tokens)
+        first = site.text.start + site.first_word(self.prompt_tokens)
         return self.positions + first if first else self.positions
 
-    def layer(self, tap: Tap, site: Site, call: Call) -> Layer:
+    def layer(self, tap: Tap, site: Site, call: Call, may_thin: bool = False) -> Layer:
+        """A large picture may be thinned to some of its pixels, but not for a gradient, which would mark those."""
         if tap is self.taps[0]:
             self.grid = site.grid if self.subjects is None else working_grid(site.grid, self.cells)
-        pixels, text, mask = site.pixels(call.q.shape[2]), slice(site.text.start, site.text.stop), call.mask
-        if mask is not None:
-            mask = (mask if mask.shape[2] == 1 else mask[:, :, pixels])[..., text]
-        maps = word_maps(call.q[:, :, pixels], call.k[:, :, text], self.keys(site), mask, call.scale)
-        maps = on_grid(maps.unflatten(-1, site.grid), self.grid)
+        stride = max(1, min(site.grid) // (2 * min(self.grid))) if may_thin else 1
+        q, mask = site.picture_rows(call.q, stride), call.mask
+        if mask is not None and mask.shape[2] > 1:
+            mask = site.picture_rows(mask, stride).flatten(2, 3)
+        maps = word_maps(q.flatten(2, 3), call.k, self.keys(site), mask, call.scale)
+        maps = on_grid(maps.unflatten(-1, q.shape[2:4]), self.grid)
         return mean_of_heads(maps) if self.subjects is None else weigh_heads(maps, self.subjects)
 
     def hear(self, tap: Tap, site: Site, call: Call) -> None:

@@ -6,11 +6,10 @@ from typing import Any
 import comfy.model_management
 import comfy.samplers
 import comfy.utils
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ....conform_core.guide import Guide, Update
+from ....conform_core.guide import Guide
 from ....conform_core.heads import Layer, combine, needed_depth
 from ....conform_core.maps import blur
 from ....conform_core.roles import summed
@@ -19,9 +18,10 @@ from ....conform_core.settings import Settings
 from ....conform_core.steering import Bias, Steering
 from ....conform_core.trace import Trace
 from ..families import Family
+from ..families.listener import Tap
 from ..gradient.gradient_pass import GradientPass
 from ..gradient.probe import Probe
-from ..text.conditioning import scene_of
+from ..text.conditioning import key_count, scene_of
 
 
 def region_of(entry: dict[str, Any], noise: Tensor, denoise_mask: Tensor | None) -> Tensor | None:
@@ -39,32 +39,26 @@ def cropped(entry: dict[str, Any], latent: Tensor) -> Tensor:
     return latent[(slice(None), slice(None), *(slice(at, at + size) for size, at in zip(sizes, starts, strict=True)))]
 
 
-def is_out_of_memory(error: RuntimeError) -> bool:
-    # The host's test also clears a pending CUDA error, but 0.16.3 lacks it. Apple GPUs only say so in words.
-    host_says = getattr(comfy.model_management, "is_oom", lambda error: isinstance(error, torch.OutOfMemoryError))
-    return host_says(error) or "out of memory" in str(error)
-
-
 class GuidedPrompt:
     def __init__(
         self,
         model: Any,
         family: Family,
+        taps: Sequence[Tap],
         settings: Settings,
         entry: dict[str, Any],
         noise: Tensor,
         denoise_mask: Tensor | None,
     ) -> None:
-        scene, method, tokens = scene_of(entry), settings.method, entry["cross_attn"].shape[1]
+        scene, method, tokens = scene_of(entry), settings.method, key_count(entry)
         positions = list(scene.words)
         if settings.takes_shares:
             positions += sorted(set(family.competitors(tokens)) - set(positions))
-        self.entry, self.trace = entry, Trace(scene)
+        self.entry, self.taps, self.trace = entry, taps, Trace(scene)
         self.region = region_of(entry, noise, denoise_mask)
         self.shape = cropped(entry, noise).shape
         self.guide = Guide(scene, settings, noise.device)
         roles = self.guide.roles
-        self.taps = (family.taps if method.chooses_heads else family.paper_taps)(model.diffusion_model)
         self.probe = Probe(self.taps, positions, tokens, noise.device, roles.subjects if method.chooses_heads else None)
         self.gradient_pass = GradientPass(model, family, entry, self.probe)
         self.steering = Steering(roles, settings.strength)
@@ -87,32 +81,19 @@ class GuidedPrompt:
 
     def nudges(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Iterator[Tensor]:
         """The unit-variance latent after each of the step's updates."""
+
+        def read_maps(latent: Tensor) -> Tensor:
+            return self.within_ground(self.gradient_pass.maps(latent, sigma, model_options))
+
         if comfy.samplers.get_area_and_mult(self.entry, latent, sigma) is None:
             return  # outside the prompt's timestep range
         if self.probe.depth is not None:
             self.probe.taps = self.taps[: int(self.probe.depth.max())]
         for _ in range(step.updates if self.guide.score.terms else 0):
             comfy.model_management.throw_exception_if_processing_interrupted()
-            update = self.update(latent, sigma, step, model_options)
+            update = self.guide.update(latent, read_maps, step, self.region)
             if update is None:
                 return
             self.trace.add(step.index, update)
             latent = update.latent
             yield latent
-
-    def update(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Update | None:
-        def read_maps(latent: Tensor) -> Tensor:
-            return self.within_ground(self.gradient_pass.maps(latent, sigma, model_options))
-
-        while True:
-            try:
-                return self.guide.update(latent, read_maps, step, self.region)
-            except RuntimeError as error:
-                if not is_out_of_memory(error):
-                    raise
-            comfy.model_management.soft_empty_cache()  # after the handler, which holds the failed pass's tensors
-            if not self.gradient_pass.economise(len(latent)):
-                raise torch.OutOfMemoryError(
-                    "CONFORM ran out of memory, even when recomputing every block. Use fast mode, "
-                    "lower the picture size or the batch size, or start ComfyUI with --reserve-vram 2."
-                )

@@ -35,7 +35,8 @@ class Run:
         observe: Observer,
     ) -> None:
         self.model, self.sigmas, self.shift, self.report, self.observe = model, course.sigmas, shift, report, observe
-        self.prompts = [GuidedPrompt(model, family, settings, entry, noise, denoise_mask) for entry in entries]
+        taps = (family.taps if settings.method.chooses_heads else family.paper_taps)(model.diffusion_model)
+        self.prompts = [GuidedPrompt(model, family, taps, settings, entry, noise, denoise_mask) for entry in entries]
         calibration = Calibration().for_latent(noise[0].numel())
         steps = plan(course.progress, settings, calibration, course.passes_per_step)
         self.watch = watch(course.progress, settings, steps)

@@ -51,9 +51,8 @@ class SteeredPass(Listener):
         for chunk in self.chunks:
             if chunk.layers is not None and len(call.q) == self.batch:
                 mask = call.mask if call.mask is None or len(call.mask) == 1 else call.mask[chunk.rows]
-                own = site._replace(text=site.text[: len(site.text) // chunk.copies])
                 heard = Call(call.q[chunk.rows], call.k[chunk.rows], mask, call.scale)
-                chunk.layers.append(chunk.prompt.probe.layer(tap, own, heard))
+                chunk.layers.append(chunk.prompt.probe.layer(tap, site, heard, may_thin=True))
 
     def attend(
         self,
@@ -86,11 +85,10 @@ class SteeredPass(Listener):
             channels += -channels % KERNEL_ALIGNMENT
             by_query, by_key = (call.q.new_zeros(self.batch, 1, length, channels) for length in (queries, keys))
             for chunk, (pixels, words) in zip(self.steered, biases, strict=True):
-                used, own = words.shape[1], site._replace(text=site.text[: len(site.text) // chunk.copies])
+                used, positions = words.shape[1], chunk.prompt.probe.keys(site)[: len(words)]
                 by_query[chunk.rows, 0, site.pixels(queries), :used] = resize(pixels, site.grid).flatten(2).mT
-                positions = site.text.start + chunk.prompt.probe.keys(own)[: len(words)]
-                for copy in range(chunk.copies):
-                    by_key[chunk.rows, 0, positions + copy * len(own.text), :used] = words.to(by_key)
+                for start in range(0, len(site.text), len(site.text) // chunk.copies):
+                    by_key[chunk.rows, 0, positions + start, :used] = words.to(by_key)
             self.factors[site, queries, keys] = by_query, by_key
         return self.factors[site, queries, keys]
 
@@ -115,14 +113,15 @@ class Steerer:
         wrappers = wrappers | {WrappersMP.APPLY_MODEL: others | {"conform": [self]}}
         return model_options | {"transformer_options": inner | {"wrappers": wrappers}}
 
-    def chunks(self, x: Tensor, context: Tensor, uuids: list[Any]) -> list[Chunk]:
+    def chunks(self, x: Tensor, context: Tensor | None, uuids: list[Any]) -> list[Chunk]:
         found = []
         for prompt in self.prompts:
             batch = prompt.shape[0]
             # A pack that tiles the picture calls the model with another shape.
             if prompt.entry["uuid"] in uuids and x.shape == (batch * len(uuids), *prompt.shape[1:]):
                 first = batch * uuids.index(prompt.entry["uuid"])
-                copies = max(1, context.shape[1] // prompt.entry["model_conds"]["c_crossattn"].cond.shape[1])
+                own = prompt.entry["model_conds"].get("c_crossattn")
+                copies = 1 if own is None or context is None else max(1, context.shape[1] // own.cond.shape[1])
                 # Perturbed attention and its kin run the prompt again, and that second pass is not read.
                 layers = self.heard.setdefault(prompt, []) if self.reads and not self.heard.get(prompt) else None
                 is_steered = self.steers and prompt.bias is not None
@@ -136,7 +135,7 @@ class Steerer:
         x: Tensor,
         time: Tensor,
         concat: Any,
-        context: Tensor,
+        context: Tensor | None,
         control: Any,
         options: dict[str, Any],
         **kwargs: Any,
