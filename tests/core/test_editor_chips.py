@@ -1,3 +1,4 @@
+import cProfile
 from dataclasses import replace
 
 import pytest
@@ -121,6 +122,26 @@ def test_alignment_uses_no_word_twice_and_finds_all_that_can_be_found(old, new):
         (SHAPES, "red square\nblue circle @2", "a red square and a blue star, 4k", "red square / blue star @2"),
         (SHAPES, "red square\nblue circle", "a big pink square and a circle", "big pink square / circle"),
         (SHAPES, "square @2\ncircle @3", "a blue square and a red star and a box", "square @2 / star @3 / box"),
+        (
+            DRESSED,
+            "cat: red cap @top\ndog: blue coat",
+            "a cat with a blue coat and a dog with a red cap",
+            "cat: blue coat @top / dog: red cap",
+        ),
+        (
+            "a cat with a red cap and a dog",
+            "cat: red cap\ndog @top",
+            DRESSED,
+            "cat: red cap / dog: blue coat @top",
+        ),
+        (
+            "1girl, mira, silver hair BREAK 1girl, noor, black hair",
+            "mira: silver hair @left\nnoor: black hair",
+            "1girl, mira, black hair BREAK 1girl, noor, silver hair",
+            "mira: black hair @left / noor: silver hair",
+        ),
+        ("a cat left of a dog", "cat @left\ndog @right", "a cat right of a dog", "cat @right / dog @left"),
+        ("two cats and a dog", "cats @2\ndog @top", "three cats and a dog", "cats @3 / dog @top"),
         # What the user left out stays out, and what they forced stays forced.
         (SHAPES, "square\nblue circle", "a green square and a pink circle", "square / pink circle"),
         (SHAPES, "red square", "a green square and a blue circle", "green square"),
@@ -228,3 +249,17 @@ def test_subjects_that_cannot_be_written_leave_the_groups_as_they_were():
     assert (chips.groups, "too many words" in chips.error) == ("cat#1", True)
     with pytest.raises(GroupsError, match="each word once"):
         chips_for("cat", "", [Subject(Phrase(words=(1,)))])
+
+
+def calls_to_follow(unit, groups):
+    prompt = (unit * 2000)[:2000]
+    with cProfile.Profile() as profile:
+        chips_for(f"{prompt}{{a|b|c|d|e|f}}", groups, was=prompt)
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+@pytest.mark.parametrize("unit", ["{", "{a|", "{a|b}-", "{red|blue|a|b|c} cat, ", "/* ", "a ", "猫"])
+def test_no_prompt_takes_ten_times_the_work_of_prose(unit):
+    prose = calls_to_follow("A small red cat sleeps quietly beside the kitchen window. ", "cat#1\ncat#2")
+    groups = "猫#1\n猫#2" if unit == "猫" else "a#1\na#2"
+    assert calls_to_follow(unit, groups) < 10 * prose

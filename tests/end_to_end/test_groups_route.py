@@ -1,3 +1,8 @@
+import json
+from contextlib import closing
+from http.client import HTTPConnection
+from select import select
+
 import pytest
 import requests
 
@@ -61,3 +66,14 @@ def test_editor_route_reads_json_whatever_charset_is_named(server):
     headers = {"Content-Type": "application/json; charset=unheard-of"}
     body = '{"prompt": "café", "groups": ""}'.encode()
     assert requests.post(f"{server.url}/conform/groups", body, headers=headers, timeout=60).json()["words"]
+
+
+def test_the_server_answers_others_while_the_editor_route_works(server):
+    prompt = "a red cat, " * 1800
+    question = {"prompt": f"{{a|b|c|d}} {prompt}", "groups": "cat#1\ncat#2", "was": prompt}
+    with closing(HTTPConnection(server.url.removeprefix("http://"), timeout=60)) as busy:
+        busy.request("POST", "/conform/groups", json.dumps(question))
+        for _ in range(2):  # by the second, the question has been read
+            server.get("prompt")
+        assert select([busy.sock], [], [], 0)[0] == []
+        assert busy.getresponse().status == 200
