@@ -6,8 +6,7 @@ What the user chose stays, and what the edit changed is taken from the new promp
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ..groups.automatic import read_prompt
-from ..groups.prompt import Prompt
+from ..groups.automatic import read_text
 from ..groups.reading import Reading, Thing
 from ..scene import Phrase, Place, Subject
 from .alignment import align
@@ -27,7 +26,7 @@ class _Draft:
 
 def follow(was: str, prompt: str, subjects: Sequence[Subject[int]]) -> list[Subject[int]] | None:
     """`subjects`, whose words are indices in `was`, for `prompt`. None if the edit left nothing of them."""
-    edit = _Edit(Prompt(was), Prompt(prompt), subjects)
+    edit = _Edit(was, prompt, subjects)
     drafts = [edit.carry(subject) for subject in subjects]
     if not edit.taken:
         return None
@@ -38,9 +37,9 @@ def follow(was: str, prompt: str, subjects: Sequence[Subject[int]]) -> list[Subj
 
 
 class _Edit:
-    def __init__(self, old: Prompt, new: Prompt, subjects: Sequence[Subject[int]]) -> None:
-        self.old_prompt, self.new_prompt = old, new
-        self.old, self.new = read_prompt(old), read_prompt(new)
+    def __init__(self, was: str, prompt: str, subjects: Sequence[Subject[int]]) -> None:
+        (old, self.old), (new, self.new) = read_text(was), read_text(prompt)
+        self.old_keys, self.new_keys = old.keys, new.keys
         self.heir = align(old.keys, new.keys)
         self.was_thing = {new: self.old.named_at[old] for old, new in self.heir.items() if old in self.old.named_at}
         phrases = [phrase.words for subject in subjects for phrase in subject.phrases]
@@ -62,12 +61,12 @@ class _Edit:
 
     def hand_over_parts(self, drafts: list[_Draft]) -> None:
         """A part that the edit gave to someone else goes to them, or is left out if they are no subject."""
-        holders = {thing.itself: draft for draft in drafts if (thing := _thing(self.new, draft.owner))}
+        holders = {thing: draft for draft in drafts if (thing := self._owner(draft))}
         held = [(draft, part) for draft in drafts for part in draft.parts]
         for draft, part in held:
             now = _thing(self.new, part)
             owner = now.itself.owner if now else None
-            if not (now and owner and owner.nouns) or holders.get(owner) is draft:
+            if not (now and owner) or holders.get(owner) is draft:
                 continue
             before = self._before(now)
             if not (before and before.itself.owner and before.itself.owner is self._before(owner)):
@@ -97,7 +96,7 @@ class _Edit:
         noun = self.noun[words]
         before = self.old.named_at.get(noun)
         new_noun = self.heir.get(noun)
-        if new_noun is None or self.new_prompt.keys[new_noun] != self.old_prompt.keys[noun]:
+        if new_noun is None or self.new_keys[new_noun] != self.old_keys[noun]:
             new_noun = next(self._new_nouns(words), new_noun)
         if new_noun is None or new_noun in self.taken:
             return []
@@ -122,7 +121,17 @@ class _Edit:
         things = map(self.new.thing_at.get, places)
         return (thing.nouns[-1] for thing in things if thing and thing.nouns and not self._before(thing))
 
+    def _owner(self, draft: _Draft) -> Thing | None:
+        """An owner with no name is known by its first part."""
+        if draft.owner:
+            return thing.itself if (thing := _thing(self.new, draft.owner)) else None
+        part = _thing(self.new, draft.parts[0]) if draft.parts else None
+        return part.itself.owner if part else None
+
     def _before(self, thing: Thing) -> Thing | None:
+        """What a thing of the new prompt was in the old one, unless it is new."""
+        if not thing.nouns:
+            return next((before.owner for before in map(self._before, thing.parts) if before), None)
         return next((self.was_thing[noun].itself for noun in thing.nouns if noun in self.was_thing), None)
 
     def _take(self, words: Iterable[int]) -> list[int]:

@@ -140,6 +140,12 @@ def test_alignment_uses_no_word_twice_and_finds_all_that_can_be_found(old, new):
             "1girl, mira, black hair BREAK 1girl, noor, silver hair",
             "mira: black hair @left / noor: silver hair",
         ),
+        (
+            "2girls BREAK silver hair, red dress BREAK black hair, blue suit",
+            ": silver hair; red dress @left\n: black hair; blue suit",
+            "2girls BREAK silver hair, blue suit BREAK black hair, red dress",
+            ": silver hair; blue suit @left / : black hair; red dress",
+        ),
         ("a cat left of a dog", "cat @left\ndog @right", "a cat right of a dog", "cat @right / dog @left"),
         ("two cats and a dog", "cats @2\ndog @top", "three cats and a dog", "cats @3 / dog @top"),
         # What the user left out stays out, and what they forced stays forced.
