@@ -3,8 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from conform_core.heads import combine, needed_depth, on_grid, weigh_heads, working_grid
-from conform_core.maps import word_maps
+from conform_core.heads import Heads, on_grid, working_grid
+from conform_core.maps import markers, word_maps
 
 seeds = st.integers(0, 2**31)
 APART = 0.1 * torch.tensor([[[1.0, 0.01]], [[0.01, 1.0]]])
@@ -12,7 +12,7 @@ ALIKE = torch.tensor([[[0.4, 0.1]], [[0.41, 0.1]]])
 
 
 def layer(*pictures):
-    return weigh_heads(torch.stack([torch.stack(heads) for heads in pictures]), torch.eye(2))
+    return torch.stack([torch.stack(heads) for heads in pictures])
 
 
 @given(seeds, st.integers(1, 20))
@@ -21,18 +21,20 @@ def test_word_maps_are_columns_of_the_attention_matrix(seed, words):
     q, k, mask = (torch.randn(shape, generator=generator) for shape in [(2, 3, 5, 8), (2, 3, 20, 8), (2, 1, 1, 20)])
     positions = torch.randperm(20, generator=generator)[:words]
     expected = (0.3 * q @ k.mT + mask).softmax(-1)[..., positions].mT
-    assert torch.allclose(word_maps(q, k, positions, mask, 0.3), expected, atol=1e-6)
+    assert torch.allclose(word_maps(q, k, markers(k, positions), words, mask, 0.3), expected, atol=1e-6)
 
 
 def test_a_faint_head_that_tells_subjects_apart_outweighs_strong_ones_that_do_not():
-    assert torch.allclose(combine([layer([ALIKE, APART]), layer([ALIKE, ALIKE])])[0], APART, atol=1e-3)
+    assert torch.allclose(
+        Heads([layer([ALIKE, APART]), layer([ALIKE, ALIKE])], torch.eye(2)).mean()[0], APART, atol=1e-3
+    )
 
 
 def test_each_picture_has_its_own_depth_and_reads_nothing_past_it():
     layers = [layer([APART], [ALIKE]), layer([0.1 * APART.flip(0)], [APART]), layer([ALIKE], [ALIKE])]
-    depth = needed_depth(layers)
+    depth = Heads(layers, torch.eye(2)).needed_depth()
     assert depth.tolist() == [1, 2]
-    assert torch.allclose(combine(layers[:2], depth)[0], APART)
+    assert torch.allclose(Heads(layers[:2], torch.eye(2)).mean(depth)[0], APART)
 
 
 @pytest.mark.parametrize(("grid", "pooled"), [((8, 8), (8, 8)), ((64, 64), (16, 16)), ((48, 84), (12, 21))])

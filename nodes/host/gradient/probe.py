@@ -8,8 +8,8 @@ import torch
 from comfy.ldm.modules.attention import attention_pytorch
 from torch import Tensor
 
-from ....conform_core.heads import CELLS, Layer, combine, mean_of_heads, on_grid, weigh_heads, working_grid
-from ....conform_core.maps import word_maps
+from ....conform_core.heads import CELLS, Heads, on_grid, working_grid
+from ....conform_core.maps import markers, word_maps
 from ..families.listener import Backend, Call, Listener, Site, Tap
 
 
@@ -41,7 +41,8 @@ class Probe(Listener):
         self.grid: tuple[int, ...] = ()
         self.depth: Tensor | None = None  # per picture, how many of the taps count
         self.pictures = slice(None)  # those of the batch that this pass runs
-        self.layers: dict[Tap, Layer] = {}
+        self.layers: dict[Tap, Tensor] = {}
+        self.markers: dict[Any, tuple[Tensor, ...]] = {}
 
     @contextmanager
     def listening(self) -> Iterator[None]:
@@ -66,20 +67,26 @@ class Probe(Listener):
         first = site.text.start + site.first_word(self.prompt_tokens)
         return self.positions + first if first else self.positions
 
-    def layer(self, tap: Tap, site: Site, call: Call, may_thin: bool = False) -> Layer:
-        """A large picture may be thinned to some of its pixels, but not for a gradient, which would mark those."""
+    def layer(self, tap: Tap, site: Site, call: Call, may_thin: bool = False) -> Tensor:
+        """Each head's maps: (batch, head, token, height, width).
+
+        A large picture may be thinned to some of its pixels, but not for a gradient, which would mark those.
+        """
         if tap is self.taps[0]:
             self.grid = site.grid if self.subjects is None else working_grid(site.grid, self.cells)
         stride = max(1, min(site.grid) // (2 * min(self.grid))) if may_thin else 1
         q, mask = site.picture_rows(call.q, stride), call.mask
         if mask is not None and mask.shape[2] > 1:
             mask = site.picture_rows(mask, stride).flatten(2, 3)
-        maps = word_maps(q.flatten(2, 3), call.k, self.keys(site), mask, call.scale)
-        maps = on_grid(maps.unflatten(-1, q.shape[2:4]), self.grid)
-        return mean_of_heads(maps) if self.subjects is None else weigh_heads(maps, self.subjects)
+        if (kind := (site, call.k.shape[2:], call.k.dtype)) not in self.markers:
+            with torch.inference_mode(False):
+                self.markers[kind] = markers(call.k, self.keys(site))
+        maps = word_maps(q.flatten(2, 3), call.k, self.markers[kind], len(self.positions), mask, call.scale)
+        return on_grid(maps.unflatten(-1, q.shape[2:4]), self.grid)
 
     def hear(self, tap: Tap, site: Site, call: Call) -> None:
-        self.layers[tap] = self.layer(tap, site, call)
+        maps = self.layer(tap, site, call)
+        self.layers[tap] = maps.mean(1) if self.subjects is None else maps
         if tap is self.taps[-1]:
             raise LastLayerRead
 
@@ -91,9 +98,11 @@ class Probe(Listener):
                 f"CONFORM: only {len(layers)} of the {len(self.taps)} attention layers that it reads have run. "
                 "Bypass the cache or block-skipping node on this model."
             )
-        if any(len(layer.maps) != batch for layer in layers):
+        if any(len(maps) != batch for maps in layers):
             raise RuntimeError(
                 "CONFORM: a model patch runs several prompts through one attention layer, as Attention Couple does. "
                 "Bypass it, or give each region its own prompt with Conditioning (Set Mask)."
             )
-        return combine(layers, None if self.depth is None else self.depth[self.pictures])
+        if self.subjects is None:
+            return torch.stack(layers).mean(0)
+        return Heads(layers, self.subjects).mean(None if self.depth is None else self.depth[self.pictures])

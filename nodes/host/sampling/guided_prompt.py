@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ....conform_core.guide import Guide
-from ....conform_core.heads import Layer, combine, needed_depth
+from ....conform_core.heads import Heads
 from ....conform_core.maps import blur
 from ....conform_core.roles import summed
 from ....conform_core.schedule import Step
@@ -71,10 +71,11 @@ class GuidedPrompt:
             return maps
         return maps * F.adaptive_avg_pool2d(self.ground.flatten(1, -3), maps.shape[-2:])
 
-    def learn(self, step: int, layers: Sequence[Layer]) -> None:
+    def learn(self, step: int, layers: Sequence[Tensor]) -> None:
         """From an ordinary pass: how deep the next gradient must go, and whose each place is."""
-        self.probe.depth = needed_depth(layers)
-        maps = self.within_ground(combine(layers)[:, : self.guide.roles.words]).nan_to_num(0, 0, 0)
+        heads = Heads(layers, self.guide.roles.subjects)
+        self.probe.depth = heads.needed_depth()
+        maps = self.within_ground(heads.mean()[:, : self.guide.roles.words]).nan_to_num(0, 0, 0)
         self.trace.maps[step] = summed(blur(maps), self.guide.roles.phrases)
         if self.steering.has_work:
             self.bias = self.steering.bias(maps)

@@ -9,7 +9,6 @@ from comfy.ldm.modules import attention
 from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
-from ....conform_core.heads import Layer
 from ....conform_core.maps import resize
 from ....conform_core.steering import KERNEL_ALIGNMENT, with_bias
 from ..families.listener import Backend, Call, Listener, Site, Tap, by_head, call_of
@@ -31,7 +30,7 @@ class Chunk:
     prompt: GuidedPrompt
     rows: slice
     copies: int  # of its tokens: the host repeats a shorter prompt to batch it with a longer one
-    layers: list[Layer] | None  # what has been read, if this pass is read
+    layers: list[Tensor] | None  # what has been read, if this pass is read
     is_steered: bool
 
 
@@ -101,7 +100,7 @@ class Steerer:
     step: int
     reads: bool
     steers: bool
-    heard: dict[GuidedPrompt, list[Layer]] = field(default_factory=dict)
+    heard: dict[GuidedPrompt, list[Tensor]] = field(default_factory=dict)
 
     def added_to(self, model_options: dict[str, Any]) -> dict[str, Any]:
         inner = model_options.get("transformer_options", {})
