@@ -173,8 +173,8 @@ def rearranged(change):
 @pytest.fixture
 def attentive():
     """Lets the small Qwen's tokens learn of those before them, as a real one's do."""
-    weight = small_clip("qwen_image").cond_stage_model.qwen25_7b.transformer.model.layers[0].self_attn.o_proj.weight
-    weight.data.normal_(std=0.1, generator=torch.Generator().manual_seed(0))
+    weight = small_clip("qwen_image").cond_stage_model.qwen25_7b.transformer.model.layers[-1].self_attn.o_proj.weight
+    weight.data.normal_(std=0.01, generator=torch.Generator().manual_seed(0))
     yield small_clip("qwen_image")
     weight.data.zero_()
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cache
 
+import comfy.supported_models
 import torch
 from comfy_extras.nodes_model_patch import UsoStyleProjectorPatch
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
@@ -38,8 +39,12 @@ class Case:
     def model(self):
         return self.patch(tiny_model(self.design))
 
-    def noise(self):
-        return random_latent(self.design, batch=self.batch)
+    @property
+    def patch_size(self):
+        return DESIGNS[self.design].patch
+
+    def noise(self, grid=None):
+        return random_latent(self.design, grid, self.batch)
 
     def prompt(self, first="red cat", second="blue dog"):
         """The small encoder's tokens, each widened on its own to what the model takes."""
@@ -81,3 +86,6 @@ CASES = {
     "Anima": Case("anima", "anima"),
     "PixArt": Case("pixart", "pixart_and_chroma"),
 }
+if hasattr(comfy.supported_models, "Krea2"):
+    CASES["Krea 2"] = Case("krea2", "krea2")
+    CASES["Krea 2 with references"] = Case("krea2", "krea2", references("krea2") | AT_TIME_ZERO)

@@ -10,13 +10,14 @@ from harness.random_transformers import ANIMA, FLUX, TINY_FLUX, TINY_Z_IMAGE, Z_
 
 TOKENS, WIDTH = 12, 32
 GRID = (3, 5)
+GROUPS = [[2, 3], [6, 7]]
 
 
 @dataclass(frozen=True)
 class Other:
     config: str
     layout: dict
-    patch: int = 2
+    patch_size: int = 2
     extras: dict = field(default_factory=dict)
     references: bool = False
     tokens: int = TOKENS
@@ -31,13 +32,18 @@ class Other:
     def noise(self, grid=GRID, seed="noise"):
         latent_format = getattr(comfy.supported_models, self.config).latent_format
         frames = (1,) * (latent_format.latent_dimensions - 2)
-        return seeded(seed, (1, latent_format.latent_channels, *frames, *(side * self.patch for side in grid)))
+        return seeded(seed, (1, latent_format.latent_channels, *frames, *(side * self.patch_size for side in grid)))
 
-    def prompt(self, groups=((2, 3), (6, 7))):
+    def prompt(self, first=None, second=None):
+        """Naming a group changes its words. They trade places, since HunyuanImage reads the mean of all."""
+        text = seeded("prompt", (1, self.tokens, WIDTH))
+        for group, other_words in zip(GROUPS, (first, second), strict=True):
+            if other_words:
+                text[:, group] = text[:, group[::-1]]
         extras = {"pooled_output": seeded("pooled", (1, WIDTH))} | self.extras
         if self.references:
             extras["reference_latents"] = [self.noise((2, 3), "reference")]
-        return with_groups([[seeded("prompt", (1, self.tokens, WIDTH)), extras]], list(map(list, groups)))
+        return with_groups([[text, extras]], GROUPS)
 
 
 HEADS = {"num_attention_heads": 2, "attention_head_dim": 32}
@@ -81,7 +87,7 @@ GUIDED = {
         "ErnieImage",
         {"hidden_size": 64, "num_attention_heads": 2, "num_layers": 3, "ffn_hidden_size": 64}
         | {"text_in_dim": WIDTH, "rope_axes_dim": ROPE},
-        patch=1,
+        patch_size=1,
     ),
     "HiDream-I1": Other("HiDream", HIDREAM, extras={"conditioning_llama3": seeded("llama", (1, 2, 5, WIDTH))}),
     "HunyuanDiT": Other("HunyuanDiT", HYDIT, extras=PADDED | MT5),
@@ -91,7 +97,7 @@ GUIDED = {
         HEADS
         | {"num_layers": 3, "intermediate_size": 64, "adaln_dim": 16}
         | {"llm_features_dim": WIDTH, "mrope_section": [6, 5, 5]},
-        patch=1,
+        patch_size=1,
         extras=PADDED,
     ),
     "JoyImage": Other(
@@ -109,11 +115,11 @@ GUIDED = {
         "MageFlow", HEADS | {"num_layers": 3, "joint_attention_dim": WIDTH, "axes_dims_rope": ROPE}, 1, references=True
     ),
     "OmniGen2": Other("Omnigen2", OMNIGEN | {"text_feat_dim": WIDTH}, extras=WHOLE, references=True),
-    "PixelDiT": Other("PixelDiTT2I", PIXEL_DIT, patch=16),
+    "PixelDiT": Other("PixelDiTT2I", PIXEL_DIT, patch_size=16),
     "Wan 2.1, one frame": Other(
         "WAN21_T2V", {"dim": 64, "ffn_dim": 64, "text_dim": WIDTH, "num_heads": 2, "num_layers": 3}
     ),
-    "Z-Image in pixels": Other("ZImagePixelSpace", Z_PIXELS, patch=8),
+    "Z-Image in pixels": Other("ZImagePixelSpace", Z_PIXELS, patch_size=8),
 }
 O1 = {"hidden_size": 128, "intermediate_size": 16, "num_hidden_layers": 2, "num_attention_heads": 1}
 O1 |= {"num_key_value_heads": 1}
@@ -122,7 +128,11 @@ REFUSED = {
     "HiDream-O1": Other(
         "HiDreamO1",
         {"text_config_overrides": O1, "vision_config_overrides": {"depth": 0, "hidden_size": 16, "num_heads": 1}},
-        patch=32,
+        patch_size=32,
         extras={"text_input_ids": torch.arange(100, 100 + TOKENS)[None]},
     ),
 }
+
+
+def in_this_host(others):
+    return {name: other for name, other in others.items() if hasattr(comfy.supported_models, other.config)}

@@ -6,9 +6,11 @@ then shows, with no help from the code under test, where that word lies.
 
 import importlib
 import re
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 
+import comfy.ops
 import comfy.sd
 import torch
 from comfy import sd1_clip, sdxl_clip
@@ -28,7 +30,7 @@ CONFIGS = {
     "t5xxl": {"d_model": WIDTH, "d_ff": 8, "d_kv": 4, "num_heads": 2, "num_layers": 1},
     "qwen3_4b": LLM | {"num_hidden_layers": 28},
     "qwen3_06b": LLM | {"num_hidden_layers": 1},
-    "qwen25_7b": LLM | {"num_hidden_layers": 1},
+    "qwen25_7b": LLM | {"num_hidden_layers": 4},
     "qwen3vl_4b": LLM | {"num_hidden_layers": 36},
     "qwen3vl_8b": LLM | {"num_hidden_layers": 2},
     "qwen3_2b": LLM | {"num_hidden_layers": 1},
@@ -80,7 +82,8 @@ def small_clip(family, embeddings=None):
     tokenizer, encoder = classes(family)
     configs = CONFIGS | {"t5xxl": CONFIGS["t5xxl"] | {"d_model": 4096}} if family.startswith("sd3") else CONFIGS
     options = {f"{name}_model_config": config for name, config in configs.items()}
-    options |= {"gpt_oss_config": GPT_OSS, "selected_layers": (0, 1), "txt_offset": 20}
+    if family == "gpt_oss":
+        options |= {"gpt_oss_config": GPT_OSS, "selected_layers": (0, 1), "custom_operations": _PlainExperts}
     clip = comfy.sd.CLIP(
         ClipTarget(lambda **kwargs: _tokenizer(tokenizer, embeddings), encoder),
         model_options=options | {"dtype": torch.float32},
@@ -108,6 +111,21 @@ def _tokenizer(tokenizer, embeddings):
     if tokenizer is flux.Flux2Tokenizer:
         data["mistral3_24b_tokenizer_class"] = _MistralStandIn
     return tokenizer(embedding_directory=embeddings, tokenizer_data=data)
+
+
+class _PlainExperts(comfy.ops.manual_cast):
+    """The host's experts get their weights from a quantised file only."""
+
+    class MoEExperts(torch.nn.Module):
+        def __init__(self, num_experts, in_features, out_features, **_):
+            super().__init__()
+            self.banks = torch.nn.Parameter(torch.empty(num_experts, in_features, out_features), requires_grad=False)
+
+        def bank_resident(self, _input):
+            return nullcontext(self)
+
+        def expert_linear(self, x, expert):
+            return x @ self.banks[expert]
 
 
 class _MistralStandIn(sd1_clip.SDTokenizer):

@@ -1,10 +1,12 @@
 """What the pack knows of a model before it runs: little, beyond whether it is a UNet."""
 
+from dataclasses import replace
 from typing import Any
 
 from comfy.ldm.modules.diffusionmodules.openaimodel import UNetModel
+from torch import nn
 
-from ..gradient.layers import refuse_foreign_layers
+from ..gradient.layers import why_no_gradient
 from .record import Family
 from .transformers import transformer_family
 from .unet import unet_family
@@ -25,7 +27,7 @@ def family_of(model: Any) -> Family:
     if model.model_config.unet_config.get("use_temporal_attention"):
         raise refusal(name, "it makes video")
     family = unet_family(name) if isinstance(network, UNetModel) else transformer_family(name, model)
+    no_gradient = why_no_gradient(network) if isinstance(network, nn.Module) else None
     if not family.taps(network):
-        raise refusal(name, "its network has no attention blocks that can be read")
-    refuse_foreign_layers(network)
-    return family
+        raise refusal(name, no_gradient or "its network has no attention blocks that can be read")
+    return replace(family, no_gradient=no_gradient)

@@ -27,6 +27,7 @@ class Family:
     blocks: Callable[[nn.Module], Sequence[nn.Module]]  # recomputed when memory is short
     loads: Callable[[nn.Module, int, int], Sequence[BlockMemory]]  # per block, from latent cells and text tokens
     is_measured: bool = False  # its taps work only once `measured` has tried the loaded model
+    no_gradient: str | None = None  # why its weights can only be steered
     note: str = ""  # for the outcome, when the pack knows this model by measuring alone
     from_paper: bool = False  # SD1.x and SD2, on which paper mode was published
     auto: Mode = "fast"

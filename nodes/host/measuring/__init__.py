@@ -43,6 +43,8 @@ def measured(
     gradient: bool = True,
 ) -> Family:
     """The family for one run, whose taps know these processed entries at this size. Or an error naming the model."""
+    if entries and gradient and family.no_gradient:
+        raise refusal(family.name, f"{family.no_gradient}. The mode keep_layout needs none")
     if not family.is_measured or not entries:
         return family
     network, sigma = model.diffusion_model, sigmas[(len(sigmas) - 1) // 2].reshape(1).to(noise.device)
@@ -61,7 +63,8 @@ def measured(
                 knowledge.gradient_is_sound = True
             result = replace(result, note=f"{family.name} is new to CONFORM, and was guided by measuring it.")
     except Unfit as reason:
-        raise refusal(family.name, str(reason)) from None
+        cause = f"{family.no_gradient}, and {reason}" if family.no_gradient else str(reason)
+        raise refusal(family.name, cause) from None
     except (RuntimeError, IndexError) as error:
         if isinstance(error, torch.OutOfMemoryError) or "CONFORM" in str(error):
             raise

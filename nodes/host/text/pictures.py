@@ -9,6 +9,8 @@ from torch import Tensor
 
 # Tokens on either side of a word that are compared with it, so that a repeated word is told from its twin.
 NEIGHBOURS = 2
+# The words' mean cosine. Two prompts of like grammar line up as well, but their words are less alike than this.
+LEAST_LIKENESS = 0.6
 
 
 def shift_behind_pictures(clip: comfy.sd.CLIP, own: Tensor, given: Tensor, positions: Sequence[int]) -> int | None:
@@ -19,11 +21,12 @@ def shift_behind_pictures(clip: comfy.sd.CLIP, own: Tensor, given: Tensor, posit
     """
     shift = given.shape[1] - own.shape[1]
     sees_pictures = any(name.endswith(".visual") for name, _ in clip.cond_stage_model.named_modules())
-    if not sees_pictures or shift < 0 or own.shape[2] != given.shape[2]:
+    if not sees_pictures or shift < 0 or not positions or own.shape[2] != given.shape[2]:
         return None
     likeness = _features(own[0]) @ _features(given[0, shift:]).T
     stretches = F.conv2d(likeness[None], torch.eye(2 * NEIGHBOURS + 1)[None, None], padding=NEIGHBOURS)[0]
-    return shift if all(stretches[at].argmax() == at for at in positions) else None
+    is_aligned = all(stretches[at].argmax() == at for at in positions)
+    return shift if is_aligned and likeness.diagonal()[list(positions)].mean() > LEAST_LIKENESS else None
 
 
 def _features(rows: Tensor) -> Tensor:
