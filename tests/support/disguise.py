@@ -50,8 +50,7 @@ class NextMonthsNetwork(nn.Module):
 def disguised(patcher, order=picture_first, tamper=lambda x: x, attend=attention.attention_pytorch):
     model = copy.copy(patcher.model)
     model._modules = dict(model._modules)
-    model.model_config = copy.copy(model.model_config)
-    model.model_config.__class__ = type("NextMonth", (type(model.model_config),), {})
+    model.model_config = type("NextMonth", (type(model.model_config),), {})(model.model_config.unet_config)
     with torch.inference_mode():
         model.diffusion_model = NextMonthsNetwork(patcher.model.diffusion_model, order, tamper, attend)
     return comfy.model_patcher.ModelPatcher(model, patcher.load_device, patcher.offload_device)

@@ -102,7 +102,7 @@ def small_clip(family, embeddings=None):
 
 @cache
 def _tokenizer(tokenizer, embeddings):
-    """Gemma's, Mistral's and GPT-OSS's vocabularies come inside their model files, so others of the same kind stand in."""
+    """Gemma's, Mistral's and GPT-OSS's vocabularies come inside their model files, so others stand in."""
     data = {}
     if tokenizer.__name__ == "LensTokenizer":
         data["tokenizer_json"] = (VOCABULARIES / "llama_tokenizer" / "tokenizer.json").read_bytes()

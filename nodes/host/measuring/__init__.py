@@ -66,7 +66,7 @@ def measured(
         cause = f"{family.no_gradient}, and {reason}" if family.no_gradient else str(reason)
         raise refusal(family.name, cause) from None
     except (RuntimeError, IndexError) as error:
-        if isinstance(error, torch.OutOfMemoryError) or "CONFORM" in str(error):
+        if isinstance(error, torch.OutOfMemoryError):
             raise
         raise refusal(family.name, f"it failed while being measured ({error})") from error
     return result
