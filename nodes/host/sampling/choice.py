@@ -32,6 +32,9 @@ NO_GROUPS = Reason(
 GROUPS_ON_NEGATIVE = Reason(
     "groups_on_negative", "only the negative prompt has groups.", "Connect CONFORM Token Groups to positive."
 )
+NO_POSITIVE = Reason(
+    "no_positive", "this guider has no positive prompt.", "Use a guider that has one, such as CFG Guider."
+)
 APART_ALREADY = Reason(
     "apart_already",
     "each subject has a prompt of its own, which already keeps them apart.",
@@ -93,7 +96,9 @@ class Choice:
 
 
 def choose(guider: Any, course: Course, model_options: dict[str, Any], noise: Tensor, mask: Tensor | None) -> Choice:
-    grouped = [entry for entry in guider.conds.get("positive") or [] if SCENE_KEY in entry]
+    if not guider.conds.get("positive"):
+        return Choice(reason=NO_POSITIVE)
+    grouped = [entry for entry in guider.conds["positive"] if SCENE_KEY in entry]
     if not grouped:
         on_negative = any(SCENE_KEY in entry for entry in guider.conds.get("negative") or [])
         return Choice(reason=GROUPS_ON_NEGATIVE if on_negative else NO_GROUPS)
