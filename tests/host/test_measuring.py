@@ -64,9 +64,9 @@ def known_site(case, grid, entry):
     text, options = entry
     tokens, references = text.shape[1], options.get("reference_latents", [])
     if case.design in ("anima", "pixart"):
-        return Site(grid, 0, range(512 if "t5xxl_ids" in options else tokens))
+        return Site(grid, 0, range(len(options["t5xxl_ids"]) if "t5xxl_ids" in options else tokens))
     if case.design in ("flux2", "klein"):
-        return Site(grid, max(tokens, 512), range(max(tokens, 512)), padded_left=tokens < 512)
+        return Site(grid, max(tokens, 512), range(max(tokens, 512))[-tokens:])  # padded on the left
     if case.design == "z-image":  # the references' captions, the prompt, the references, the picture
         first = 32 * len(references)
         before = sum(padded(math.prod(latent.shape[2:]) // 4, 32) for latent in references)
@@ -202,7 +202,6 @@ def test_measuring_changes_no_picture_and_costs_little_and_that_once():
     random_state = torch.get_rng_state()
     for most in (2 * step, 0.01 * step):
         (_, picture), cost = counted(lambda: listen(model, FLUX_PROMPT, noise, gradient=True))
-        print("STEPS", cost / step - 1)
         assert torch.equal(picture, stock)
         assert torch.equal(torch.get_rng_state(), random_state)
         assert cost - step < most

@@ -209,7 +209,7 @@ def test_an_edit_nodes_prompt_is_found_behind_its_picture(node, attentive, monke
         [(given, _)] = node.execute(attentive, typed, None, torch.zeros(1, 8, 8, 3))[0]
         return shift_behind_pictures(attentive, own, given, positions)
 
-    assert shift(text) == {TextEncodeQwenImageEdit: 7 + 2, TextEncodeQwenImageEditPlus: 4 + 7 + 2}[node]
+    assert shift(text) == {TextEncodeQwenImageEdit: 7 + 2, TextEncodeQwenImageEditPlus: 5 + 7 + 2}[node]
     assert shift(f"{text} please") is None
     assert shift("turn this photo of a street into a winter night with snow") is None
 

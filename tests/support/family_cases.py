@@ -6,6 +6,7 @@ from functools import cache
 import comfy.supported_models
 import torch
 from comfy_extras.nodes_model_patch import UsoStyleProjectorPatch
+from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from text_encoders import small_clip
 
@@ -51,6 +52,8 @@ class Case:
         text, groups = f"a {first} and a {second}", f"{first}\n{second}"
         [(states, options)] = ConformTokenGroups.execute(small_clip(self.encoder), text, groups)[0]
         wide = torch.layer_norm(states[..., :16], [16]) @ seeded("widen", (16, DESIGNS[self.design].text_width)) / 4
+        # The node's other marks describe the narrow vectors.
+        options = {name: value for name, value in options.items() if name == SCENE_KEY or "conform" not in name}
         return [[wide, options | {"pooled_output": seeded("pooled", (1, 2048))} | self.extras]]
 
 

@@ -41,15 +41,9 @@ def forward_of(network: nn.Module) -> Callable[..., Any]:
 
 
 def backend_users() -> list[tuple[Any, str]]:
-    """The source files that imported the user's attention backend, each with its name for it."""
-    return [
-        (module, name)
-        for path, module in list(sys.modules.items())
-        for name in BACKEND_NAMES
-        if name in (names := getattr(module, "__dict__", {}))
-        and module is not attention
-        and (path.startswith("comfy.ldm.") or names[name] is getattr(attention, name))
-    ]
+    """The host's model files that imported the user's attention backend, each with its name for it."""
+    files = (module for path, module in list(sys.modules.items()) if path.startswith("comfy.ldm."))
+    return [(file, name) for file in files for name in BACKEND_NAMES if file is not attention and name in vars(file)]
 
 
 def routed(users: list[tuple[Any, str]], listener: Listener) -> Iterator[Swap]:

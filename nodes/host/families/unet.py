@@ -82,7 +82,7 @@ def unet_loads(network: nn.Module, cells: int, _text_tokens: int) -> list[BlockM
                 BlockMemory(block, pixels * block.channels, pixels * 2 * (block.channels + block.out_channels))
             )
         else:
-            inputs = pixels * block.attn1.to_q.in_features
+            inputs = pixels * block.norm2.normalized_shape[0]
             # The second input is that of the norm before a run of these blocks, which is kept either way.
             loads.append(BlockMemory(block, 2 * inputs, TRANSFORMER_GROWTH * inputs))
     return loads

@@ -33,9 +33,8 @@ class Rows(NamedTuple):
     keys: Tensor
 
 
-class Seen(NamedTuple):
-    calls: dict[nn.Module, list[Rows]]  # by block, in running order
-    context: Tensor | None  # the conditioning as the network is given it
+# The calls of one pass, by block, in running order.
+Seen = dict[nn.Module, list[Rows]]
 
 
 def stand_in(width: int, x: Tensor) -> Tensor:
@@ -52,7 +51,7 @@ class Hollow(Listener):
         self.users = backend_users()
         self.forward = forward_of(self.network)
         self.last: nn.Module | None = None  # the block after which a pass ends
-        self.calls: dict[nn.Module, list[Rows]] = {}
+        self.calls: Seen = {}
         self.in_block: list[Rows] = []
 
     @contextmanager
@@ -93,4 +92,4 @@ class Hollow(Listener):
         )
         with suppress(FarEnough):
             comfy.samplers.calc_cond_batch(self.model, [[entry]], latent, self.sigma, self.options)
-        return Seen(self.calls, getattr(entry["model_conds"].get("c_crossattn"), "cond", None))
+        return self.calls

@@ -78,20 +78,19 @@ def find_layout(hollow: Hollow, entry: dict[str, Any], noise: Tensor) -> dict[nn
     pattern, telling = _pattern(grid, sides, patch)
     cells = pattern.repeat_interleave(patch, 0).repeat_interleave(patch, 1)[: sides[0], : sides[1]]
     by_pattern = with_cells_changed(cells)
-    own = _padding(base, by_words, tokens[0], length)
 
     layout: dict[nn.Module, Finding] = {}
     for block, call, pixels, words in found:
-        rows, first = base.calls[block][call], pixels[0]
-        patterned = moved(rows.queries, by_pattern.calls[block][call].queries)[first : first + pattern.numel()]
+        rows, first = base[block][call], pixels[0]
+        patterned = moved(rows.queries, by_pattern[block][call].queries)[first : first + pattern.numel()]
         if pixels != list(range(first, first + pattern.numel())) or (patterned.view(grid) != pattern)[telling].any():
             raise Unfit("its picture's tokens do not lie row by row")
         start = words[0] - tokens[0]
-        text = range(start + own.start, start + own.stop)
-        if words != [start + token for token in tokens] or text.start < 0 or text.stop > len(rows.keys):
+        text = range(start, start + length)
+        if words != [start + token for token in tokens] or start < 0 or text.stop > len(rows.keys):
             raise Unfit("its prompt's tokens do not keep their order")
-        sizes = [tuple(map(len, earlier)) for earlier in base.calls[block][:call]]
-        spot = Spot(Site(grid, first, text, padded_left=own.start < 0), len(rows.queries), len(rows.keys))
+        sizes = [tuple(map(len, earlier)) for earlier in base[block][:call]]
+        spot = Spot(Site(grid, first, text), len(rows.queries), len(rows.keys))
         layout.setdefault(block, Finding(spot._replace(skip=sum(spot.fits(*size) for size in sizes)), call))
     return layout
 
@@ -104,10 +103,8 @@ class _Reached(NamedTuple):
 
 
 def _calls_reached(base: Seen, by_picture: Seen, by_words: Seen) -> Iterator[_Reached]:
-    for block, calls in base.calls.items():
-        for call, (rows, pictured, worded) in enumerate(
-            zip(calls, by_picture.calls[block], by_words.calls[block], strict=True)
-        ):
+    for block, calls in base.items():
+        for call, (rows, pictured, worded) in enumerate(zip(calls, by_picture[block], by_words[block], strict=True)):
             pixels, words = indices(moved(rows.queries, pictured.queries)), indices(moved(rows.keys, worded.keys))
             if pixels and words:
                 yield _Reached(block, call, pixels, words)
@@ -140,16 +137,6 @@ def _two_prompts(entry: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any],
     traded[:, tokens] = rows[:, tokens].roll(1, dims=1)
     first, second = (x.repeat(1, 1, -(-text.shape[2] // CHANNELS))[..., : text.shape[2]] for x in (rows, traded))
     return entry | {"cross_attn": first}, entry | {"cross_attn": second}, tokens, length
-
-
-def _padding(base: Seen, by_words: Seen, first_token: int, length: int) -> range:
-    """The conditioning with the padding that the model gives it on one side, counted from its own first token."""
-    if base.context is not None and by_words.context is not None:
-        padded = base.context.shape[1]
-        for at in indices((base.context[0] != by_words.context[0]).any(-1))[:1]:
-            if at - first_token in (0, padded - length):
-                return range(first_token - at, first_token - at + padded)
-    return range(length)
 
 
 def _grid(sides: tuple[int, ...], count: int) -> tuple[int, tuple[int, ...]]:

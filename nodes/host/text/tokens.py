@@ -10,7 +10,6 @@ from typing import Any
 import comfy.sd
 import comfy.sd1_clip
 import torch
-from torch import Tensor
 
 from ....conform_core.groups import GroupsError, Word
 from .hollow_encoder import measure_positions
@@ -60,11 +59,6 @@ def _counted(clip: comfy.sd.CLIP, text: str, words: Sequence[Word], layout: _Lay
         positions = [old + tuple(length + at for at in new) for old, new in zip(positions, block.words, strict=True)]
         length += block.length
     return WordPositions(tuple(positions), length)
-
-
-def token_count(tensor: Tensor, options: dict[str, Any]) -> int:
-    """The length of one conditioning entry's token axis. Anima's adapter makes one key of each T5 id."""
-    return len(options["t5xxl_ids"]) if "t5xxl_ids" in options else tensor.shape[1]
 
 
 def _positions(stream: _Stream, chunks: Chunks, word_count: int) -> WordPositions:
