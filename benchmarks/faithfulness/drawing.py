@@ -43,6 +43,9 @@ def draw(blocks: Sequence[list[Job]], model: Model, urls: Sequence[str], own_ser
     with ExitStack() as stack:
         bar = stack.enter_context(tqdm(desc="Drawing", total=total, unit=" pictures", smoothing=0, mininterval=2))
         workers = reachable(urls) if urls else [stack.enter_context(own_server(model)) for _ in range(own_servers)]
+        for worker in workers:  # so that a missing node is named at once, whichever arm needs it
+            for job in waiting[0]:
+                worker.fit(job.graph(job.missing()))
         while waiting:
             if not workers:
                 raise BenchmarkError("No server answers. Start one, or leave out --server, and run the command again.")

@@ -108,7 +108,7 @@ def csv_rows(content: str) -> Rows:
             break
     else:
         raise BenchmarkError('header: no column is named "prompt" or "text". Add a header that names one.')
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             place = f"line {above + reader.line_num}"

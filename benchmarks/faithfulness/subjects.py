@@ -23,7 +23,8 @@ def derive_subjects(text: str, groups: str = "") -> tuple[Subject, ...]:
         end = max(word.end for word in subject.words if word.start < limit)
         article = re.search(rf"\b({DETERMINER}) +\(*$", text[:start], re.IGNORECASE)
         phrase = with_whole_brackets(text, article.start() if article else start, end)
-        count = subject.count or (1 if article and number(article[1]) == 1 else None)
+        spoken = number(article[1]) if article else None
+        count = subject.count or (spoken if spoken in range(len(NUMBERS)) else None)  # not of "a 747 plane"
         owner, *parts = map(named, subject.phrases)
         subjects.append(replace(owner, phrase=phrase, count=count, place=subject.place, parts=tuple(parts)))
     return tuple(subjects)
