@@ -80,6 +80,8 @@ class Worker:
         facts = {"server": self.name, "device": self.device, "seconds": seconds / len(seeds) if is_timed else None}
         if job.arm.is_guided:
             facts |= guidance_facts(entry.get("conform"), self.name)
+        elif job.arm.guidance and guidance_facts(entry.get("conform"), self.name)["guided"]:
+            raise BenchmarkError(f"The control was guided: {self.name} has another version of the pack. Update it.")
         job.keep(seeds, files, facts)
         return facts
 

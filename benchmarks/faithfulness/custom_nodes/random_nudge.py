@@ -1,6 +1,6 @@
 """The control: fast mode's schedule and step size, with no gradient and no steering behind them.
 
-It stands alone, in a server's custom_nodes, and changes only the one run that CONFORM Guidance has just planned.
+It stands alone, in a server's custom_nodes, and changes only the one run that CONFORM Guidance is about to plan.
 """
 
 from collections.abc import Iterator
@@ -20,10 +20,15 @@ def at_random(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, 
             latent = latent + step.size * torch.randn(latent.shape, generator=generator).to(latent)
             yield latent
 
-    if run := getattr(guider, "conform_run", None):
+    def begin(*args: Any) -> Any:
+        run = plan(*args)
         run.watch = type(run.watch)()
         for prompt in run.prompts:
             prompt.nudges = nudges
+        return run
+
+    if follower := getattr(guider, "conform_follower", None):
+        plan, follower.begin = follower.begin, begin
     return executor(guider, sigmas, extra_args, *args)
 
 
