@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
-from conform_core.groups.lexicon import LISTS, VISIBLE, classes_by_ending
+from conform_core.groups.lexicon import LISTS, classes_by_ending
 
 FOLDER = Path(sys.argv[1] if sys.argv[1:] else "/usr/share/wordnet")
 LONGEST_WORD = 12
@@ -78,7 +78,7 @@ def word_classes(word: str) -> set[str]:
     if nouns:
         found.add(max(nouns, key=nouns.__getitem__))
         uses = {"noun": sum(nouns.values())} | uses
-        if found.isdisjoint(VISIBLE) and "thing" in nouns:
+        if "abstract" in found and "thing" in nouns:
             found.add("seldom_thing")
     names = {"verb": "mostly_verb", "adj": "adjective", "adv": "adverb"}
     return found | {names[pos] for pos in sorted(uses, key=lambda pos: -uses[pos])[:1] if pos in names}
@@ -87,7 +87,7 @@ def word_classes(word: str) -> set[str]:
 def compound_classes(first: str, last: str) -> set[str]:
     """Only for the visible things whose words would be misread apart, like `parking meter` and `fire engine`."""
     whole, start, end = map(word_classes, (f"{first}_{last}", first, last))
-    is_misread = not whole <= end or first.endswith("ing") or "mostly_verb" in start | end
+    is_misread = not (whole <= end or "garment" in end) or first.endswith("ing") or "mostly_verb" in start | end
     is_plant = SYNSETS[SENSES["noun"][f"{first}_{last}"][0]][1] == PLANTS_FILE
     is_kept = is_misread and whole & {"thing", "garment"} and start and "adjective" not in start and not is_plant
     return whole | {"compound"} if is_kept else set()

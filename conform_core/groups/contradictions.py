@@ -24,7 +24,12 @@ def stray_attributes(prompt: Prompt, reading: Reading, runs: Sequence[Run]) -> I
     said = {prompt.keys[index] for thing in named for index in thing.words}
     for run in runs if named else ():
         other = reading.thing_at.get(run[-1])
-        if other and things.isdisjoint((other.itself, other.itself.owner)) and prompt.keys[run[-1]] not in said:
+        if (
+            other
+            and other.nouns
+            and things.isdisjoint((other.itself, other.itself.owner))
+            and prompt.keys[run[-1]] not in said
+        ):
             word, noun = prompt.span(run).text, prompt.quote(named[0].nouns)
             cause = f'in the prompt, "{word}" describes "{prompt.quote(other.nouns)}", not "{noun}"'
             yield Contradiction([run], f'{cause}. Write "* {noun}" to follow the prompt')

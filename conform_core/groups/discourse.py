@@ -5,7 +5,7 @@ from .lexicon import BEINGS, VISIBLE, WORN
 from .mentions import Memory, Mention
 from .phrases import Phrase
 from .tags import Layout
-from .terms import COMMA, FULL_STOP, SECTION, Term
+from .terms import BEFORE_NAMES, COMMA, FULL_STOP, SECTION, Term
 
 _ONE_OF = ("one", "other", "another", "first", "second")
 _GENDERS = {"she": "female", "her": "female", "he": "male", "his": "male"}
@@ -24,7 +24,7 @@ class Discourse:
         self._topic: Mention | None = None  # this clause's subject
         self._old_topic: Mention | None = None  # what "it" means
         self._focus: Mention | None = None  # the character that is being described
-        self._listed: Mention | None = None  # the part that "and" would add to
+        self._listed: tuple[Mention, Mention] | None = None  # the owner that "and" would add to, and its last part
         self._is_crowded = False  # several were named in a row, so the tags that follow could be anyone's
         self._place: tuple[Place, ...] = ()  # waits for its thing: "on the left, a cat"
         self._anchor: tuple[tuple[Place, ...], Mention] | None = None  # likewise: "below the lamp, a cat"
@@ -95,33 +95,34 @@ class Discourse:
         if is_finite or (lead and lead[0].is_a("conjunction")):
             return self._topic or (self._focus if self._is_one_character else None)
         if lead and lead[0].is_a("mark"):
-            is_character = self._focus and (not self._topic or self._focus.sentence == self._sentence)
-            return self._focus if is_character and not (self._topic and self._topic.is_being) else self._topic
+            is_at_hand = self._focus and (self._is_one_character or self._focus.sentence == self._sentence)
+            return self._focus if is_at_hand and not (self._topic and self._topic.is_being) else self._topic
         return self._last
 
     def _read_place(self, phrase: Phrase, at: int) -> None:
         term, before = phrase.lead[at], phrase.lead[:at]
         verbs = [each for each in before if each in phrase.verbs]
         if term.is_a("side"):
-            self._place = term.place if phrase.nouns or SECTION in before else ()
+            self._place = term.place if phrase.nouns or COMMA not in before else ()
         elif not all(verb.is_a("stance") for verb in verbs) or any(each.is_a("negation") for each in before):
             return  # "looking to the left"
         elif verbs or not before or before[-1].is_a("copula"):
             if (thing := self._actor(phrase, at)) and (not thing.holder or thing.kind in WORN):
                 thing.root.place = thing.root.place or term.place
-        elif before == [COMMA] and not phrase.terms and (thing := self._focus or self._last) and not thing.root.place:
+        elif before == [COMMA] and not phrase.terms and (thing := self._last) and not thing.root.place:
             thing.root.place = term.place
         else:
             self._place = term.place
 
     def _read_attributes(self, phrase: Phrase) -> None:
         link, thing = phrase.link, None
-        if phrase.is_led_by("negation") or phrase.determiners:
-            pass
-        elif link.is_a("copula", "made_of") or (phrase.colours and (not phrase.lead or link.key in ("in", "wearing"))):
-            thing = self._actor(phrase)
-        elif phrase.colours and link.key in ("to", "into"):
-            thing = self._recent  # "change the sofa in image 1 to red"
+        is_telling = phrase.colours or phrase.is_material or self.is_short
+        if is_telling and not (phrase.is_led_by("negation") or phrase.determiners):
+            is_worn = phrase.colours and (not phrase.lead or link.key in ("in", "wearing"))
+            if is_worn or link.is_a("copula", "made_of"):
+                thing = self._actor(phrase)
+            elif phrase.colours and link.key in ("to", "into"):
+                thing = self._recent  # "change the sofa in image 1 to red"
         if thing:
             thing.describe(phrase)
         self._last = thing
@@ -129,34 +130,44 @@ class Discourse:
     def _read_nouns(self, phrase: Phrase) -> None:
         new = Mention.of(phrase, self._sentence)
         last, listed = self._last, self._listed
-        if last and phrase.kind == "abstract" and phrase.lead[-1:] == [phrase.link] and phrase.link.key == "of":
-            last.is_free &= last.is_being or last is self.mentions[0]  # "a pool of light"
+        if last and phrase.kind == "abstract" and [term.key for term in phrase.lead] == ["of"]:
+            last.is_free &= self.is_short or last.is_being or last is self.mentions[0]  # "a pool of light"
         if described := self._described_by(phrase):
             described.describe(phrase)
             self._last = described
             return
         self.mentions.append(new)
-        is_seen = new.kind in (*VISIBLE, "name") and not phrase.is_unreal
-        is_part, owner = self._owner(new) if is_seen else (False, None)
+        if new.kind == "thing" and not phrase.is_known and self._focus and (phrase.is_tag or phrase.link.key == "in"):
+            new.kind = "garment"
+        is_part, owner = self._owner(new)
         thing: Mention | None = None
-        if is_part:
-            thing = owner.root.own(new) if owner else None
-            self._is_crowded = False
-            if thing and self._place and phrase.is_tag:
-                thing.root.place, self._place = thing.root.place or self._place, ()
-        elif is_seen:
-            thing = self._identify(new)
+        if new.kind in (*VISIBLE, "name") and not phrase.is_unreal:
+            thing = self._attach(new, owner) if is_part else self._identify(new)
         if thing:
             self._memory.add(thing, phrase)
             self._relate(phrase, thing, last)
-        # A list of parts goes on past what cannot be seen: "with red hair, a smile and a hat".
-        is_aside = not is_seen and phrase.link.is_a("mark", "conjunction") and not phrase.verbs
-        self._listed = thing if is_part else listed if is_aside else None
+        # A list of parts goes on past what cannot be seen: "with a smile, red hair and a hat".
+        self._listed = (owner.root, new) if is_part and owner and not phrase.is_tag else None
+        if is_part and listed and not phrase.verbs and phrase.link is COMMA:
+            self._listed = listed[0], new
+        self._attend(phrase, thing, is_part)
+
+    def _attach(self, part: Mention, owner: Mention | None) -> Mention | None:
+        self._is_crowded = False
+        if owner and self._place and part.phrase.is_tag:
+            owner.root.place, self._place = owner.root.place or self._place, ()
+        return owner.root.own(part) if owner else None
+
+    def _attend(self, phrase: Phrase, thing: Mention | None, is_part: bool) -> None:
+        """Notes what the next phrases will be about."""
         is_acting = phrase.after.is_a("copula", "verb") and not phrase.after.is_a("ing", "ed")
         if _opens_clause(phrase) and (is_acting or (thing and not is_part)):
             self._topic = thing
-        if thing and thing.is_being and (thing is new or self._topic is thing) and not self._is_crowded:
-            self._focus = thing
+        if thing and thing.is_being and not is_part and not self._is_crowded:
+            # Clothes stay with a person when an animal is only mentioned.
+            is_aside = not thing.is_person and self._focus and self._focus.is_person and not is_acting
+            if (thing.phrase is phrase or self._topic is thing) and not is_aside:
+                self._focus = thing
         self._last, self._recent = thing, thing or self._recent
 
     def _described_by(self, phrase: Phrase) -> Mention | None:
@@ -179,11 +190,12 @@ class Discourse:
             if is_worn and not (owner and owner.root.is_being) and self._memory.beings:
                 owner = self._topic if self._topic and self._topic.is_being else self._focus
             if new.is_being:
-                return bool(owner and not owner.root.is_being and new.kind != "name"), owner
+                is_with_character = self._topic and self._topic.is_being  # "plays chess with a crab"
+                return bool(owner and not (owner.root.is_being or is_with_character) and new.kind != "name"), owner
             if owner or is_worn or (link.is_a("owning") and self._memory.beings):
                 return True, None if owner and self._is_shared(owner, phrase) else owner
-        if self._listed and _continues(self._listed, new, self.is_short):
-            return True, self._listed
+        if self._listed and _continues(self._listed[1], new, self.is_short):
+            return True, self._listed[0]
         is_article = self.is_short and new.kind == "garment" and phrase.is_determined("indefinite", "number")
         if is_worn and (self._memory.beings or self._is_one_character) and not (is_article and not phrase.verbs):
             if not self._focus and self._is_one_character:
@@ -222,9 +234,7 @@ class Discourse:
             new.is_group, new.count = False, 0
         place = self._place or (phrase.after.place if phrase.after.is_a("position") else ())
         if new.is_person and focus and focus.is_person and self._is_alias(focus, new):
-            is_better = not focus.words or (
-                focus.phrase.head.is_a("head_count") and self._last is focus and not focus.owned
-            )
+            is_better = not focus.words or (focus.phrase.count > 1 and self._last is focus and not focus.owned)
             thing = focus.merge(new, takes_words=is_better and not new.is_group)
         elif topic and phrase.link.is_a("copula") and not any(term.key in ("there", "here") for term in phrase.lead):
             thing = topic.merge(new)
@@ -259,6 +269,8 @@ class Discourse:
             return False
         if phrase.link.key in ("named", "called"):
             return True
+        if phrase.link is COMMA and not (self.is_short or self.layout.people or phrase.determiners or focus.owned):
+            return focus.could_be(new.gender)  # "character model, warrior, male knight"
         is_named_now = (focus.kind == "name") != (new.kind == "name") and not phrase.head.is_a("head_count")
         return is_named_now and phrase.link is COMMA and not focus.owned and not self._is_crowded
 
@@ -269,7 +281,7 @@ class Discourse:
             return (
                 not focus or self.layout.people > 1 or bool(self._place) or (focus.kind == "name" and bool(focus.owned))
             )
-        return _opens_clause(phrase) or not focus or phrase.link.key in ("beside", "next_to", "with")
+        return _opens_clause(phrase) or not focus or bool(self._place) or phrase.link.key in (*BEFORE_NAMES, "with")
 
     def _relate(self, phrase: Phrase, thing: Mention, last: Mention | None) -> None:
         link = phrase.link
@@ -279,7 +291,7 @@ class Discourse:
                 self.relations.append((other.root, link.place, thing))
             else:
                 self._anchor = link.place, thing
-        elif self._anchor and thing.is_free:
+        elif self._anchor and thing.is_free and thing.phrase is phrase:
             self.relations.append((thing, *self._anchor))
             self._anchor = None
         elif last and last.is_free and not last.owned and phrase.lead[:1] == [link] and last.root is not thing.root:
@@ -298,7 +310,7 @@ def _continues(listed: Mention, new: Mention, is_short: bool) -> bool:
     phrase = new.phrase
     if new.is_being or not phrase.link.is_a("mark", "conjunction") or phrase.verbs or phrase.after.is_a("copula"):
         return False
-    if new.kind in WORN:
+    if new.kind in WORN or new.kind not in VISIBLE:
         return True
     has_article = phrase.is_determined("singular", "number")
     is_alike = not (has_article and is_short) or (

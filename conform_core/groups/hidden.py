@@ -24,7 +24,7 @@ _ASIDE = re.compile(
     | (?<=\w)[\ ,:]{1,3}["\u201c][^"\u201c\u201d\n]*["\u201d]         # lettering
     | (?<=\w)[\ :]{1,3}'[^'\n]{1,80}'(?!\w)
     | (?<![^\s,(])(?:@|artist:)[^,.\n]*
-    | (?:\b(?:art|inspired|painted|drawn|illustrated|photographed|designed)\ by
+    | (?:\b(?:art|artwork|painting|drawing|photo|inspired|painted|drawn|illustrated|photographed|designed)\ by
       | \bstyle\ of | \b(?:shot|trending)\ on | (?<![^,.\n])\ ?by(?!\ (?:an?|the)\b))\ [^,.\n]*
     """,
     re.IGNORECASE | re.VERBOSE,

@@ -23,6 +23,7 @@ _ENDINGS = {
     "abstract": ("ism", "ness", "ity", "graphy", "punk", "core", "tion", "sion", "ment", "logy", "ance", "ence", "sis"),
     "adjective": ("esque", "ic", "ical", "ous", "ful", "less", "able", "ible", "ive", "ial", "ional", "like", "ish"),
     "adverb": ("ly",),
+    "garment": ("suit", "wear", "dress", "shirt", "skirt", "coat"),
 }
 _IRREGULAR_PLURALS = {"men": "man", "children": "child", "people": "person", "mice": "mouse", "geese": "goose"}
 _IRREGULAR_PLURALS |= {"feet": "foot", "teeth": "tooth", "cacti": "cactus", "oxen": "ox", "leaves": "leaf"}
@@ -70,7 +71,7 @@ def singular(key: str) -> str:
         or (key.endswith(("us", "is", "as", "ns", "os")) and listed(key))
     ):
         return key
-    stems = [key[:-1], key.removesuffix("es"), key.removesuffix("ies") + "y"]
+    stems = [key[: -2 if key.endswith("sses") else -1], key.removesuffix("es"), key.removesuffix("ies") + "y"]
     stems += [key.removesuffix("ves") + ending for ending in ("f", "fe")]
     stems = [stem for stem in stems if stem != key and listed(stem)]
     return next((stem for stem in stems if not listed(stem).isdisjoint(VISIBLE)), stems[0] if stems else key[:-1])
@@ -119,9 +120,9 @@ def _hyphenated(parts: list[str]) -> frozenset[str]:
     last = classes(parts[-1])
     if parts[-1] in ("like", "style", "inspired", "themed", "lit") or "number" in last:
         return frozenset({"adjective"})
-    if last & {*ATTRIBUTES, "ed"} or parts[-1] in ("old", "length", "tone"):
+    if last & set(ATTRIBUTES) or parts[-1].endswith("ed") or parts[-1] in ("old", "length", "tone"):
         return frozenset({"colour" if any("colour" in listed(part) for part in parts) else "look"})
-    return frozenset({"adjective"}) if last and last.isdisjoint(VISIBLE) else last & {"s", *VISIBLE}
+    return frozenset({"adjective"}) if last.isdisjoint(VISIBLE) else last & {"s", *VISIBLE}
 
 
 def _with_digits(key: str) -> frozenset[str]:

@@ -103,16 +103,18 @@ class Memory:
             return there[0]
         if phrase.is_determined("ordinal") or "another" in (term.key for term in phrase.determiners):
             return next((old for old in alike if old.phrase.head.is_a("head_count") and not old.owned), None)
+        is_vague = is_anyone(phrase)
         if phrase.is_determined("indefinite", "number"):
-            is_again = not new.is_being or new.is_group or phrase.lemma in _ANYONE
+            is_again = not new.is_being or new.is_group or is_vague
             return next((old for old in alike if is_again and old.sentence < new.sentence), None)
-        if alike or not (new.kind in BEINGS and phrase.is_determined("definite")):
+        if not phrase.determiners and phrase.link.key == "and" and new.kind != "name":
+            return None
+        if alike or not (new.kind in BEINGS and phrase.is_determined("definite")) or place or new.colours:
             return next(iter(alike), None)
         # "The dancer" or "the creature", where only one has been named.
-        others = [old for old in self.beings[-_MEMORY:] if old.kind == new.kind or phrase.lemma in _ANYONE]
-        is_earlier = len(others) == 1 and others[0].sentence < new.sentence and not new.colours
-        is_other_word = is_earlier and (phrase.lemma in _ANYONE or not (others[0].gender and new.gender))
-        return others[0] if is_other_word and not place and _fits(others[0], new, place) else None
+        others = [old for old in self.beings[-_MEMORY:] if old.kind == new.kind or is_vague]
+        is_other_word = len(others) == 1 and others[0].sentence < new.sentence and _fits(others[0], new, place)
+        return others[0] if is_other_word else None
 
     def latest(self, gender: str) -> Mention | None:
         """Whom "she" or "he" means. One who is known to be so comes before one who could be."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise, takewhile
 
-from .lexicon import BEINGS, KINDS, VISIBLE, WORN, singular
+from .lexicon import ATTRIBUTES, BEINGS, KINDS, VISIBLE, WORN, singular
 from .roles import Role, assign_roles
 from .terms import COMMA, FULL_STOP, SECTION, Term
 
@@ -59,7 +59,7 @@ class Phrase:
         if not self.nouns:
             return ""
         kind = next((kind for kind in KINDS if self.head.is_a(kind)), "")
-        is_coloured = any(term.is_a("colour", "material") for term in self.attributes)
+        is_coloured = bool(self.colours) or self.is_material
         is_counted = self.is_determined("indefinite", "number")
         if kind not in WORN and not self.determiners and not self.attributes and not all(t.classes for t in self.nouns):
             return "name" if kind not in ("abstract", "place") or not self.nouns[0].classes else kind
@@ -68,6 +68,12 @@ class Phrase:
         if self.head.is_a("also_thing") and kind not in VISIBLE:
             return "thing"
         return "thing" if self.head.is_a("seldom_thing") and is_coloured and is_counted else kind or "abstract"
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the lexicon has its noun as something visible, and that was not guessed from how it is used."""
+        is_coloured = bool(self.colours) or not self.head.is_a(*ATTRIBUTES)
+        return self.head.is_a(*VISIBLE, "also_thing") and (is_coloured or self.count > 1)
 
     @property
     def lemma(self) -> str:
@@ -94,9 +100,13 @@ class Phrase:
         return {term.key for term in self.attributes if term.is_a("colour")}
 
     @property
+    def is_material(self) -> bool:
+        return any(term.is_a("material") for term in self.attributes)
+
+    @property
     def is_tag(self) -> bool:
         """Whether it stands alone between commas, as in a list of tags."""
-        is_last = self.after.is_a("mark") or self.after.key == "with"
+        is_last = self.after.is_a("mark", "number") or self.after.key == "with"
         return is_last and not self.determiners and all(term.is_a("mark", "side", "filler") for term in self.lead)
 
     def is_determined(self, *names: str) -> bool:
@@ -133,22 +143,33 @@ def find_phrases(terms: list[Term]) -> list[Phrase]:
                 phrase = begin(term)
             phrase.lead.append(term)
             phrase.verbs += [term] * (role is Role.VERB)
-    phrases = _without_partitives(phrases)
+    phrases = _without_go_betweens(phrases)
     _mark_unreal(phrases)
     return phrases
 
 
-def _without_partitives(phrases: list[Phrase]) -> list[Phrase]:
-    """In "a photo of a cat" and "two pairs of boots", the second phrase takes the place of the first."""
-    for phrase, following in pairwise(phrases):
+def _without_go_betweens(phrases: list[Phrase]) -> list[Phrase]:
+    """In "a photo of a cat", "two pairs of boots" and "in a wizard's hat", the second phrase replaces the first."""
+    kept: list[Phrase] = []
+    has_thing = False
+    for phrase, following in pairwise([*phrases, Phrase()]):
+        has_thing &= FULL_STOP not in phrase.lead and SECTION not in phrase.lead
+        is_worn = phrase.link.is_a("owning") or phrase.link.key in ("with", "in")
         if phrase.head.is_a("partitive") and phrase.after.key == "of":
             own = following.lead[1:]
             lead = [_SOME if term.is_a("number", "singular") else term for term in phrase.lead[-_MAX_LEAD:]]
-            is_picture = phrase.head.is_a("picture")
-            while lead and lead[-1].is_a("determiner") and (own or is_picture):
+            while lead and lead[-1].is_a("determiner") and (own or phrase.head.is_a("picture")):
                 lead.pop()
             following.lead, following.verbs = lead + own, phrase.verbs[-_MAX_LEAD:] + following.verbs
-    return [phrase for phrase in phrases if not (phrase.head.is_a("partitive") and phrase.after.key == "of")]
+            # A picture within the picture.
+            following.is_unreal = phrase.is_unreal or (has_thing and phrase.head.is_a("picture"))
+        elif is_worn and phrase.after.is_a("genitive") and phrase.is_determined("singular"):
+            following.lead, following.verbs = phrase.lead, phrase.verbs
+            following.attributes = (phrase.attributes + following.attributes)[-_MAX_TERMS:]
+        else:
+            kept.append(phrase)
+            has_thing |= phrase.kind in VISIBLE and bool(phrase.determiners)
+    return kept
 
 
 def _mark_unreal(phrases: list[Phrase]) -> None:
@@ -160,11 +181,14 @@ def _mark_unreal(phrases: list[Phrase]) -> None:
         is_new_clause = phrase.verbs or phrase.is_led_by("clause") or phrase.after.is_a("copula", "owning")
         has_own_parts = phrase.link.key == "and" and (phrase.kind in BEINGS or phrase.after.key == "with")
         is_negated = phrase.is_led_by("negation") or (is_negated and is_listed and not (is_new_clause or has_own_parts))
-        phrase.is_unreal = is_negated or phrase.is_led_by("likeness")
+        phrase.is_unreal |= is_negated or phrase.is_led_by("likeness")
     # In "turn the cat into a dog", there will be no cat.
-    for phrase, following in pairwise(phrases):
-        is_changed = any(verb.is_a("changing") for verb in phrase.verbs) and following.link.key in ("to", "into", "for")
-        phrase.is_unreal |= is_changed and following.kind in VISIBLE
+    for at, phrase in enumerate(phrases):
+        if any(verb.is_a("changing") for verb in phrase.verbs):
+            ahead = phrases[at : at + 5]
+            old = list(takewhile(lambda each: each.link.key not in ("to", "into", "for"), ahead))
+            for each in old if old != ahead and ahead[len(old)].kind in VISIBLE else ():
+                each.is_unreal = not each.after.is_a("genitive")
 
 
 def _settle(phrase: Phrase, after: Term) -> None:

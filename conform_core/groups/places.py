@@ -47,7 +47,9 @@ def placing(keys: Sequence[str]) -> Placing | None:
     if found["noun"] and "canvas" in listed(found["noun"]):
         return Placing("position", place, found[0].count(" "))
     if found["of"]:
-        is_relation = "centre" not in place and not found["side"] and (found["lead"] or place[-1] in ("left", "right"))
+        # "The left side of the table" is on the table.
+        is_beside = not found["side"] or text.startswith(("a ", "an "), found.start("of") + 3)
+        is_relation = "centre" not in place and is_beside and (found["lead"] or place[-1] in ("left", "right"))
         size = text.count(" ", 0, found.start("of")) + 1
         return Placing("relation", place, size) if is_relation and not found[0].startswith(("in", "at")) else None
     if found["lead"] in ("on ", "to ", "in ") and place[-1] not in ("left", "right"):

@@ -71,6 +71,8 @@ def _role(term: Term, following: Term, context: _Context) -> Role:
         return Role.ATTRIBUTE
     if term.is_a("ing", "ed", "past"):
         return _participle_role(term, following, context)
+    if term.is_a("owning") and (not context.expects_noun or term.is_a("s") or term.key == "has"):
+        return Role.VERB
     if term.is_a("verb") and _is_finite_verb(term, following, context):
         return Role.VERB
     if term.is_a("adjective", "adverb"):
@@ -82,7 +84,7 @@ def _role(term: Term, following: Term, context: _Context) -> Role:
 
 def _participle_role(term: Term, following: Term, context: _Context) -> Role:
     # "a building" and "soft lighting"
-    is_noun = term.is_a("ing") and term.is_a(*KINDS, "partitive") and not term.is_a("person", "owning")
+    is_noun = term.is_a("ing") and term.is_a(*KINDS, "partitive") and not term.is_a("owning")
     is_last = not _is_content(following) or (following.is_a("s", "ing", "ed") and following.is_a("verb", "ing", "ed"))
     if (
         is_noun
@@ -107,8 +109,11 @@ def _is_finite_verb(term: Term, following: Term, context: _Context) -> bool:
         return _is_verb_after_noun(term, following, context)
     if context.expects_noun:
         # "an orange sits": the attribute was the subject.
-        return context.previous.is_a("also_thing") and term.is_a("s") and _is_plainly_verb(term)
+        is_subject = context.previous.is_a("also_thing") or not context.determiner.is_a("determiner", "preposition")
+        return is_subject and term.is_a("s") and (_is_plainly_verb(term) or term.is_a("stance"))
     if context.previous.is_a("pronoun", "relative") or _opens_object(following):
+        return True
+    if term.is_a("stance") and not context.previous.is_a("preposition"):
         return True
     return _is_plainly_verb(term) and not context.previous.is_a("preposition")
 
@@ -116,9 +121,12 @@ def _is_finite_verb(term: Term, following: Term, context: _Context) -> bool:
 def _is_verb_after_noun(term: Term, following: Term, context: _Context) -> bool:
     """The hard case: "a cat drinks" and "the cats drink" against "cat ears" and "a soft drink"."""
     is_counted = context.determiner.is_a("number")
+    is_stance = term.is_a("stance") and (
+        not is_counted if term.is_a("s") else following.is_a("preposition", "position")
+    )
     if following.is_a("copula") or (following.is_a("owning") and not following.is_a("ing")):
         return False
-    if _opens_object(following) or term.is_a("owning") or (term.is_a("stance") and term.is_a("s") and not is_counted):
+    if _opens_object(following) or is_stance:
         return True
     if context.previous.is_a("s"):
         return not term.is_a("s") and (_is_plainly_verb(term) or (context.in_sentence and not context.has_verb))

@@ -31,7 +31,8 @@ def find_layout(phrases: list[Phrase]) -> Layout:
 
 
 def _head_counts(section: list[Phrase]) -> dict[str, int]:
-    return {phrase.lemma: phrase.count for phrase in section if phrase.head.is_a("head_count")}
+    """The largest for each noun: `2girls` holds the `1girl`s beside it."""
+    return dict(sorted((phrase.lemma, phrase.count) for phrase in section if phrase.head.is_a("head_count")))
 
 
 def _describes_someone(section: list[Phrase]) -> bool:

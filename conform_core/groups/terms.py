@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from ..scene import Place
 from .hidden import BREAK, HIDDEN
-from .lexicon import ATTRIBUTES, BEINGS, KINDS, LONGEST_PHRASE, classes, is_hex_colour, is_set_phrase
+from .lexicon import BEINGS, GRAMMAR, KINDS, LONGEST_PHRASE, classes, is_hex_colour, is_set_phrase
 from .places import LONGEST_PLACE, placing
 from .prompt import Prompt
 from .words import touch
@@ -17,7 +17,9 @@ _COMMA = re.compile(r"[,:/\[\]\u2013\u2014\uff0c\u3001]|\s-|-\s")
 _BREAK = re.compile(f"[|\r\n{BREAK}]")
 _NEVER_LAST = ("determiner", "conjunction", "copula", "made_of", "preposition", "owning", "colour")
 _AFTER_PLACE = ("mostly_verb", "determiner", "copula", "preposition", "conjunction", "clause", "stance", "ing")
+BEFORE_NAMES = ("named", "called", "beside", "next_to", "behind")
 _APOSTROPHES = ("'", "\u2019")
+_CONTRACTIONS = {"s": "copula", "re": "copula", "t": "negation"}
 _LONGEST_COMPOUND = 6
 
 
@@ -47,7 +49,7 @@ def split_terms(prompt: Prompt, visible: str) -> list[Term]:
         # A line that ends in "a" or "with" was only wrapped.
         if not (gap.isspace() and terms and terms[-1].is_a(*_NEVER_LAST)):
             marks = (FULL_STOP, _FULL_STOP), (SECTION, _BREAK)
-            terms += [mark for mark, pattern in marks if pattern.search(gap)] or [COMMA]
+            terms += [mark for mark, pattern in marks if pattern.search(gap)] or [COMMA if terms else FULL_STOP]
         at = stretch.start
         while at < stretch.stop:
             terms.append(_place(prompt, at, stretch) or _word(prompt, range(at, stretch.stop)))
@@ -93,7 +95,8 @@ def _word(prompt: Prompt, rest: range) -> Term:
     if before == "#" and is_hex_colour(key):
         names = frozenset({"colour"})
     elif start and before in _APOSTROPHES and len(key) < 3:
-        names = frozenset({"determiner", "genitive"} if key == "s" else {"negation" if key == "t" else "filler"})
+        is_genitive = key == "s" and classes(prompt.keys[start - 1]).isdisjoint(("pronoun", "clause"))
+        names = frozenset({"determiner", "genitive"} if is_genitive else {_CONTRACTIONS.get(key, "filler")})
     elif not _is_latin(key):
         names = frozenset({"unreadable" if key[:1].isalnum() else "filler"})
     else:
@@ -116,13 +119,13 @@ def _with_names(prompt: Prompt, terms: list[Term]) -> list[Term]:
     def is_capitalised(term: Term) -> bool:
         return bool(term.words) and prompt.words[term.words.start].text.istitle()
 
-    names = {
-        term.key
-        for (before, term), (_, after) in pairwise(pairwise([FULL_STOP, *terms]))
-        if after.is_a("owning") and not after.is_a("ing") and term.is_a(*KINDS, *ATTRIBUTES, "adjective", "verb")
-        if before.is_a("mark", "conjunction", "clause") and not term.is_a("s", *BEINGS)
-        if is_capitalised(term) and not is_capitalised(after)
-    }
+    def is_name(before: Term, term: Term, after: Term) -> bool:
+        if not is_capitalised(term) or is_capitalised(after) or term.is_a("s", *BEINGS, *GRAMMAR):
+            return False
+        is_owner = after.is_a("owning") and not after.is_a("ing") and before.is_a("mark", "conjunction", "clause")
+        return is_owner or (before.key in BEFORE_NAMES and not is_capitalised(before))
+
+    names = {term.key for (before, term), (_, after) in pairwise(pairwise(terms)) if is_name(before, term, after)}
     return [
         replace(term, classes=frozenset()) if term.key in names and is_capitalised(term) else term for term in terms
     ]

@@ -1,7 +1,7 @@
 import pytest
 
 from conform_core.groups import resolve_groups
-from conform_core.groups.automatic import MAX_PARTS, MAX_SUBJECTS
+from conform_core.groups.choice import MAX_PARTS, MAX_SUBJECTS
 
 TWO_GIRLS = "mira: silver hair; green eyes; red dress / noor: black hair; amber eyes; blue suit"
 TAGS = {
@@ -9,7 +9,9 @@ TAGS = {
     "blue suit": TWO_GIRLS,
     "masterpiece\n2girls, mira, silver hair, green eyes, red dress\n"
     "2girls, noor, black hair, amber eyes, blue suit": TWO_GIRLS,
-    "1girl, mira, silver hair, green eyes, red dress\n1girl, noor, black hair, amber eyes, blue suit": TWO_GIRLS,
+    "1girl, mira, silver hair, green eyes, red dress\n1girl, noor, black hair, amber eyes, blue suit": (
+        "1girl: silver hair; green eyes; red dress / 1girl: black hair; amber eyes; blue suit"
+    ),
     "2girls, mira, silver hair, green eyes, red dress, noor, black hair, amber eyes, blue suit": TWO_GIRLS,
     "2girls, red hair\n2girls, blue hair": "2girls: red hair / 2girls: blue hair",
     "1girl, red hair, 1boy, blue hair": "1girl: red hair / 1boy: blue hair",
@@ -21,7 +23,9 @@ TAGS = {
     "red dress, 1girl, witch, umbrella,\nlong hair BREAK\nblue boots": "1girl: red dress; long hair; blue boots",
     "2boys, arlo, benn, blonde hair, black shirt, red jacket": "2boys @2",
     "2girls,\nblonde hair, black hair,\nred dress, blue dress": "2girls @2",
-    "1girl, 1boy, red hair, blue shirt": "1girl / 1boy",
+    "1girl, 1boy, couple, red hair, blue shirt": "1girl / 1boy",
+    "2girls, (1girl, red hair), (1girl, black hair)": "1girl: red hair / 1girl: black hair",
+    "2girls, one with red hair, one with blue hair": ": red hair / : blue hair",
     "1girl, silver_hair, black cat, looking at viewer": "1girl: silver hair / black cat",
     "masterpiece, very cute fox, soft lighting, 85mm, fashion photography, by Jan Steen, owl": "fox / owl",
     "score_9, BREAK (red:1.3) ((cat)), <lora:blue_dog:1> embedding:cow, @some_fox, artist:owl": "red cat",
@@ -41,6 +45,12 @@ OWNERS = {
     "Two girls. The girl on the left has red hair, the girl on the right has blue hair.": (
         "girl: red hair @left / girl: blue hair @right"
     ),
+    "Two men at a bar. One wears a red shirt, the other has a blue cap.": ": red shirt / : blue cap",
+    "Character 1: a knight in a red cape. Character 2: a red-haired witch": "knight: red cape / red-haired witch",
+    "On the left is Mira, who has silver hair. On the right is Noor, with black hair.": (
+        "Mira: silver hair @left / Noor: black hair @right"
+    ),
+    "a panda in a wizard's hat beside a girl named Lily": "panda: hat / girl",
     "a man and a woman wearing red hats": "man / woman",
     "a woman holding a black cat": "woman / black cat",
     "a red hat on a dog and a blue cat": "dog: red hat / blue cat",
