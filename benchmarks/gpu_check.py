@@ -24,21 +24,26 @@ import_host()
 import argparse
 import subprocess
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 import comfy.memory_management
 import comfy.model_management as manager
 import comfy.model_patcher
+import comfy.quant_ops
 import torch
+from comfyui_conform.conform_core.backward import attention
 from comfyui_conform.nodes.host.families import family_of
-from comfyui_conform.nodes.host.gradient.memory import Needs, needs_of
+from comfyui_conform.nodes.host.gradient import gradient_pass, layers
+from comfyui_conform.nodes.host.gradient.memory import Reservation, chunks_attention, idle_memory
+from comfyui_conform.nodes.host.gradient.recording import Recorder
 from comfyui_conform.nodes.host.sampling.guided_prompt import GuidedPrompt
 from torch import Tensor
 
+from benchmarks.cost.passes import seconds
 from harness.peak_memory import peak_bytes
 from harness.random_models import random_conditioning, random_unet, seeded
 from harness.random_transformers import random_latent, random_prompt, random_transformer
@@ -46,10 +51,9 @@ from harness.sampling import first_update, guided, sample
 
 DEVICE = manager.get_torch_device()
 GROUPS = [[2, 3], [6, 7]]
-STEPS = 20
 # Room for a dynamic model's weights, as a share of their size: little enough that they are evicted and fetched again.
 DYNAMIC_ROOM = 0.1
-LEAST_COSINE = {"fp16": 0.99, "bf16": 0.9, "low VRAM": 0.99, "async offload": 0.99, "dynamic VRAM": 0.99}
+PINNED = 2  # the flag of a page of dynamic VRAM
 
 
 class Subject:
@@ -58,12 +62,14 @@ class Subject:
     def __init__(self, name: str, small: bool) -> None:
         if name == "Flux":
             # Flux dev rounds its guidance value to the compute type, which would change the network being compared.
-            self.model = random_transformer("schnell", small, torch.bfloat16)
-            self.prompt, self.cfg = random_prompt("schnell", GROUPS, 256), 1.0
+            self.model, self.steps, self.cfg = random_transformer("schnell", small, torch.bfloat16), 8, 1.0
             self.noise = random_latent("schnell", (8, 8) if small else (64, 64))
+            # With a bias, and a length that CUDA's memory-efficient kernel must pad.
+            bias = {"attention_mask": seeded("bias", (1, 251, 251)), "attention_mask_img_shape": (1, 1)}
+            self.prompt = [[text, extras | bias] for text, extras in random_prompt("schnell", GROUPS, 250)]
         else:
-            self.model = random_unet(name, small, torch.bfloat16)
-            self.prompt, self.cfg = random_conditioning(self.model, "positive", GROUPS), 7.5
+            self.model, self.steps, self.cfg = random_unet(name, small, torch.bfloat16), 4 if small else 20, 7.5
+            self.prompt = random_conditioning(self.model, "positive", GROUPS)
             side = 16 if small else {"SD15": 64, "SDXL": 128}[name]
             self.noise = seeded("noise", (1, 4, side, side))
 
@@ -73,39 +79,29 @@ class Subject:
             model.set_model_compute_dtype(dtype)
         return first_update(model, self.prompt, self.noise).cpu()
 
-    def draw(self, model: Any, steps: int = STEPS) -> Tensor:
+    def draw(self, model: Any, steps: int) -> Tensor:
         return sample(model, self.prompt, self.prompt, self.noise, steps=steps, cfg=self.cfg, scheduler="simple")
-
-    def time_against_stock(self) -> float:
-        seconds = []
-        for model in (self.model, guided(self.model, "fast")[0]):
-            self.draw(model, steps=1)
-            start = time.perf_counter()
-            self.draw(model).cpu()
-            seconds.append(time.perf_counter() - start)
-        return seconds[1] / seconds[0]
 
     def reserved(self) -> float:
         model, entry = self.model.model, {"cross_attn": self.prompt[0][0]}
-        ours = needs_of(model, family_of(model), "fast", entry, self.noise.shape).least(1)
+        ours = Reservation(family_of(model), "fast").least(model, entry, self.noise.shape)
         return max(ours, model.memory_required(self.noise.shape))
 
-    def peak_on_a_full_card(self) -> int:
-        """Of one gradient pass, with nothing free beyond the reservation."""
-        peaks, update, choose = [], GuidedPrompt.update, Needs.saving_within
+    def on_a_full_card(self) -> tuple[int, Tensor]:
+        """The peak and the change of a run's second update, with nothing idle beyond the reservation."""
+        found, update = [], GuidedPrompt.update
 
-        def measured(*args: Any) -> Any:
-            results = []
-            peaks.append(peak_bytes(lambda: results.append(update(*args)), DEVICE))
-            return results[0]
+        def twice(prompt: GuidedPrompt, latent: Tensor, *args: Any) -> Any:
+            results = [update(prompt, latent, *args)]
+            found.append(peak_bytes(lambda: results.append(update(prompt, latent, *args)), DEVICE))
+            return results[1]
 
-        steered = guided(self.model, "fast")[0]
         with (
-            patch.object(Needs, "saving_within", lambda needs, _, batch: choose(needs, self.reserved(), batch)),
-            patch.object(GuidedPrompt, "update", measured),
+            patch.object(gradient_pass, "idle_memory", lambda _: self.reserved()),
+            patch.object(GuidedPrompt, "update", twice),
         ):
-            self.draw(steered, steps=1)
-        return max(peaks)
+            change = self.update()
+        return max(found), change
 
 
 @contextmanager
@@ -117,20 +113,37 @@ def offloaded(streams: int) -> Iterator[None]:
     manager.unload_all_models()
 
 
-def dynamic_update(name: str, small: bool) -> Tensor:
+def under_dynamic_vram(name: str, small: bool) -> tuple[Tensor, float, int]:
+    """An update, how far idle memory has moved since before the weights were staged, and the pages left pinned."""
     assert comfy_aimdo.control.init_devices([(DEVICE.index, 0)]), "dynamic VRAM does not start on this machine"
     subject = Subject(name, small)
     comfy.memory_management.aimdo_enabled = True
     stock = subject.model
-    subject.model = comfy.model_patcher.ModelPatcherDynamic(stock.model, stock.load_device, stock.offload_device)
+    model = subject.model = comfy.model_patcher.ModelPatcherDynamic(
+        stock.model, stock.load_device, stock.offload_device
+    )
+    before = idle_memory(model)
+    subject.draw(model, 1)
+    moved = abs(idle_memory(model) - before) / stock.model_size()
+
     room = DYNAMIC_ROOM * stock.model_size() + 2 * subject.reserved() + manager.minimum_inference_memory()
-    ballast = torch.empty(max(0, int(manager.get_free_memory(DEVICE) - room)), dtype=torch.uint8, device=DEVICE)
-    update = subject.update()
+    ballast = torch.empty(max(0, int(model.get_free_memory(DEVICE) - room)), dtype=torch.uint8, device=DEVICE)
+    borrow, failures = layers.borrowed_weight, [torch.OutOfMemoryError()]
+
+    @contextmanager
+    def failing_once(layer: Any, like: Tensor) -> Iterator[Tensor]:
+        with borrow(layer, like) as weight:
+            if failures and hasattr(layer, "_v"):
+                raise failures.pop()
+            yield weight
+
+    with patch.object(layers, "borrowed_weight", failing_once):
+        update = subject.update()
     del ballast
-    return update
+    return update, moved, sum(bool(page & PINNED) for page in model._vbar_get().get_residency())
 
 
-def in_another_process(name: str, small: bool) -> Tensor:
+def in_another_process(name: str, small: bool) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "update.pt")
         subprocess.run([sys.executable, __file__, name, "--dynamic-vram", file, *["--small"] * small], check=True)
@@ -138,29 +151,52 @@ def in_another_process(name: str, small: bool) -> Tensor:
 
 
 def check(name: str, small: bool) -> bool:
-    def compare(label: str, update: Tensor, reference: Tensor) -> bool:
+    passed = []
+
+    def note(line: str, holds: bool = True) -> None:
+        print(f"  {line}{'' if holds else '  OUT OF BOUNDS'}", flush=True)
+        passed.append(holds)
+
+    def compare(label: str, update: Tensor, reference: Tensor, least: float = 0.99) -> None:
         cosine = float(torch.cosine_similarity(update.flatten(), reference.flatten(), dim=0))
-        print(f"  {label}: cosine {cosine:.4f} (at least {LEAST_COSINE[label]})", flush=True)
-        return cosine >= LEAST_COSINE[label]
+        note(f"{label}: cosine {cosine:.4f} (at least {least})", cosine >= least)
+
+    def on_a_full_card(label: str, least: float = 0.99) -> None:
+        (peak, update), reserved = subject.on_a_full_card(), subject.reserved()
+        note(f"{label}: peak {peak / 1e6:.0f} MB, reserved {reserved / 1e6:.0f} MB", peak <= reserved)
+        compare(label, update, resident, least)
 
     print(f"{name}{', small' * small}, on {manager.get_torch_device_name(DEVICE)}", flush=True)
     subject = Subject(name, small)
-    resident, ratio = subject.update(), subject.time_against_stock()
-    print(f"  fast mode at {STEPS} steps: {ratio:.2f} times stock", flush=True)
-    peak, reserved = subject.peak_on_a_full_card(), subject.reserved()
-    print(f"  gradient pass: peak {peak / 1e6:.0f} MB, reserved {reserved / 1e6:.0f} MB", flush=True)
+    resident, stock = subject.update(), seconds(partial(subject.draw, subject.model, subject.steps))
+    for mode in ("fast", "keep_layout", *["paper"] * (name == "SD15")):
+        ratio = seconds(partial(subject.draw, guided(subject.model, mode)[0], subject.steps)) / stock
+        note(f"{mode} at {subject.steps} steps, CFG {subject.cfg:g}: {ratio:.2f} times stock")
     exact = subject.update(torch.float32)
-    passed = [peak <= reserved, compare("bf16", resident, exact), compare("fp16", subject.update(torch.float16), exact)]
+    compare("bf16", resident, exact, 0.9)
+    with patch.object(Recorder, "widen", autospec=True, side_effect=Recorder.widen) as widen:
+        compare("fp16", subject.update(torch.float16), exact)
+    note(f"fp16 {'overflowed, and the pass was widened' if widen.called else 'did not overflow'}")
+    with comfy.quant_ops.ck.use_backend("eager"):
+        compare("no fused kernels", subject.update(), resident, 0.9)
+    on_a_full_card("full card")
+    note(f"attention is {'chunked' if chunks_attention(DEVICE, torch.bfloat16) else 'fused'} on this device")
+    with patch.object(attention, "has_fused_backward", lambda *_: False):
+        on_a_full_card("chunked attention", 0.9)
 
     if DEVICE.type != "cuda":
-        print("  low VRAM, async offload, dynamic VRAM: not run, they need CUDA")
+        note("low VRAM, async offload, dynamic VRAM: not run, they need CUDA")
         return all(passed)
     for label, streams in (("low VRAM", 0), ("async offload", 2)):
         with offloaded(streams):
-            passed.append(compare(label, subject.update(), resident))
-    del subject
+            on_a_full_card(label)
+    subject.model = None
     manager.soft_empty_cache()
-    return all([*passed, compare("dynamic VRAM", in_another_process(name, small), resident)])
+    update, moved, pinned = in_another_process(name, small)
+    compare("dynamic VRAM", update, resident)
+    note(f"dynamic VRAM: staging moved idle memory by {moved:.0%} of the model", moved < 0.25 or small)
+    note(f"dynamic VRAM: {pinned} pages stay pinned after running out of memory", not pinned)
+    return all(passed)
 
 
 def main() -> None:
@@ -170,7 +206,7 @@ def main() -> None:
     parser.add_argument("--dynamic-vram", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if DYNAMIC:
-        torch.save(dynamic_update(options.models[0], options.small), options.dynamic_vram)
+        torch.save(under_dynamic_vram(options.models[0], options.small), options.dynamic_vram)
     elif failed := [name for name in options.models if not check(name, options.small)]:
         sys.exit(f"Out of bounds: {', '.join(failed)}")
 

@@ -9,7 +9,8 @@ import comfy.model_management
 import pytest
 import torch
 from comfyui_conform.nodes.host.sampling.wrapper import with_guidance
-from narrow_sd15 import GROUPS, NOISE, draw, narrow_sd15, prompt
+from narrow_sd15 import GROUPS, NOISE, draw, prompt
+from tiny_unet import tiny_unet
 
 from harness.random_models import random_unet, seeded
 from harness.random_transformers import random_latent, random_prompt, random_transformer
@@ -20,7 +21,7 @@ BATCH = seeded("batch", (2, 4, 12, 12))
 
 @cache
 def stock_picture():
-    return draw(narrow_sd15(), steps=1)
+    return draw(tiny_unet(), steps=1)
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +29,7 @@ def the_next_stock_run_is_bit_identical():
     before = stock_picture()
     yield
     assert not comfy.model_management.in_training
-    assert torch.equal(draw(narrow_sd15(), steps=1), before)
+    assert torch.equal(draw(tiny_unet(), steps=1), before)
 
 
 def during_gradient_passes(action):
@@ -39,7 +40,7 @@ def during_gradient_passes(action):
             action(h)
         return h
 
-    model = narrow_sd15().clone()
+    model = tiny_unet().clone()
     model.set_model_input_block_patch(patch)
     return model
 
@@ -64,8 +65,8 @@ def run_out_of_memory(*_):
 @pytest.mark.parametrize("when", [run_out_of_memory, lambda h: h.register_hook(run_out_of_memory)], ids=["out", "back"])
 def test_out_of_memory_retries_smaller_and_gives_the_same_picture(when):
     cramped = during_gradient_passes(lambda h: len(h) > 1 and when(h))
-    ours, expected = (draw(guided(m, "fast")[0], noise=BATCH) for m in (cramped, narrow_sd15()))
-    assert (ours - expected).norm() < 0.01 * (expected - draw(narrow_sd15(), noise=BATCH)).norm()
+    ours, expected = (draw(guided(m, "fast")[0], noise=BATCH) for m in (cramped, tiny_unet()))
+    assert (ours - expected).norm() < 0.01 * (expected - draw(tiny_unet(), noise=BATCH)).norm()
 
 
 @pytest.mark.parametrize(
@@ -92,8 +93,8 @@ def test_a_non_finite_gradient_is_skipped_for_its_picture_alone(mode, poison):
 
     ours = draw(model, noise=BATCH)
 
-    assert torch.equal(ours[0], draw(narrow_sd15(), noise=BATCH)[0])
-    assert torch.equal(ours[1], draw(guided(narrow_sd15(), mode, refinements=1)[0], noise=BATCH)[1])
+    assert torch.equal(ours[0], draw(tiny_unet(), noise=BATCH)[0])
+    assert torch.equal(ours[1], draw(guided(tiny_unet(), mode, refinements=1)[0], noise=BATCH)[1])
     assert f"Skipped {reports[0].updates} " in reports[0].summary()
 
 
@@ -108,16 +109,16 @@ def test_memory_does_not_grow_with_refinements():
     gc.collect()
     gc.disable()  # a pass must not need the cycle collector to let go of its activations
     try:
-        draw(with_guidance(narrow_sd15(), "paper", 1.0, observe, refinements=30), steps=1)
+        draw(with_guidance(tiny_unet(), "paper", 1.0, observe, refinements=30), steps=1)
     finally:
         gc.enable()
     assert live_bytes[30] - live_bytes[2] < 1000  # 28 more losses
 
 
-@pytest.mark.parametrize("name", ["SD15", "flux", "z-image", "pixart"])
+@pytest.mark.parametrize("name", ["UNet", "flux", "z-image", "pixart"])
 def test_the_hosts_modules_classes_and_layers_are_left_as_they_were(name):
-    if name == "SD15":
-        model, positive, noise = narrow_sd15(), prompt(), NOISE
+    if name == "UNet":
+        model, positive, noise = tiny_unet(), prompt(), NOISE
     else:
         model, positive, noise = random_transformer(name), random_prompt(name, GROUPS), random_latent(name)
     layers = list(model.model.diffusion_model.modules())
@@ -141,10 +142,10 @@ def test_the_hosts_modules_classes_and_layers_are_left_as_they_were(name):
 @pytest.mark.parametrize("mode", ["paper", "fast"])
 def test_a_latent_of_one_or_two_cells_a_side_is_drawn(side, mode):
     # At 32 channels a group of GroupNorm is one number, and ComfyUI cannot draw such a latent either.
-    model = guided(wider_sd15(), mode, refinements=0)[0]
+    model = guided(wider_unet(), mode, refinements=0)[0]
     assert draw(model, noise=seeded("noise", (1, 4, side, side)), steps=3).isfinite().all()
 
 
 @cache
-def wider_sd15():
-    return random_unet("SD15", model_channels=64)
+def wider_unet():
+    return random_unet("SD15", model_channels=64, channel_mult=[1, 1, 1, 1])

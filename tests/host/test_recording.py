@@ -9,9 +9,10 @@ import torch
 from comfyui_conform.conform_core.backward.tape import NoGradient
 from comfyui_conform.nodes.host.gradient.memory import Saving
 from gradients import Landscape, explore
-from narrow_sd15 import GROUPS, narrow_sd15, prompt
+from narrow_sd15 import GROUPS, prompt
+from tiny_unet import tiny_unet
 
-from harness.random_models import random_unet, seeded
+from harness.random_models import seeded
 from harness.random_transformers import random_latent, random_prompt, random_transformer
 
 NOISE = seeded("noise", (1, 4, 8, 8))
@@ -22,14 +23,14 @@ def cosine(a, b):
 
 
 def patched(patch):
-    """SD1.5 with `patch` applied to the activations after its first block."""
-    model = narrow_sd15().clone()
+    """A UNet with `patch` applied to the activations after its first block."""
+    model = tiny_unet().clone()
     model.set_model_input_block_patch(lambda h, options: patch(h) if options["block"] == ("input", 1) else h)
     return model
 
 
 @pytest.mark.parametrize("saving", [Saving.KEEP_ACTIVATIONS, Saving.RECOMPUTE_BLOCKS], ids=lambda saving: saving.name)
-@pytest.mark.parametrize(("name", "is_light"), [("SD15", True), ("cast", True), ("z-image", True), ("flux", False)])
+@pytest.mark.parametrize(("name", "is_light"), [("UNet", True), ("cast", True), ("z-image", True), ("flux", False)])
 def test_the_second_pass_gives_the_gradient_of_the_first(name, is_light, saving):
     def visit(landscape, latent):
         first = landscape.gradient(latent)
@@ -37,10 +38,10 @@ def test_the_second_pass_gives_the_gradient_of_the_first(name, is_light, saving)
         assert torch.equal(landscape.gradient(latent), first)
         assert landscape.gradient_pass.recorder.is_watching != is_light
 
-    if name == "SD15":
-        explore(narrow_sd15(), prompt(), NOISE, visit, saving=saving)
+    if name == "UNet":
+        explore(tiny_unet(), prompt(), NOISE, visit, saving=saving)
     elif name == "cast":
-        explore(in_fp16(narrow_sd15()), prompt(), NOISE, visit, saving=saving)
+        explore(in_fp16(tiny_unet()), prompt(), NOISE, visit, saving=saving)
     else:
         explore(random_transformer(name), random_prompt(name, GROUPS), random_latent(name), visit, saving=saving)
 
@@ -71,7 +72,7 @@ def test_a_patch_that_starts_later_in_the_run_is_watched_from_then_on(habit, tid
 
 
 def test_a_weight_that_the_host_replaces_between_passes_is_followed():
-    model, key = random_unet("SD15"), "diffusion_model.input_blocks.1.1.transformer_blocks.0.attn2.to_v.weight"
+    model, key = tiny_unet.__wrapped__(), "diffusion_model.input_blocks.3.1.transformer_blocks.0.attn2.to_v.weight"
 
     def visit(landscape, latent):
         before = landscape.gradient(latent)
@@ -92,9 +93,9 @@ def test_the_prompts_keys_are_computed_once_for_each_noise_level():
         landscape.sigma = landscape.sigma / 2
         landscape.gradient(latent)
 
-    layer = narrow_sd15().model.diffusion_model.middle_block[1].transformer_blocks[0].attn2.to_k
+    layer = tiny_unet().model.diffusion_model.middle_block[1].transformer_blocks[0].attn2.to_k
     with layer.register_forward_hook(lambda _, __, k: keys.append(k)):
-        explore(narrow_sd15(), prompt(), NOISE, visit)
+        explore(tiny_unet(), prompt(), NOISE, visit)
     assert keys[0] is keys[1] is not keys[2]
 
 
@@ -115,7 +116,7 @@ def test_a_kernel_that_autograd_cannot_see_is_refused(kernel):
 
 
 def test_a_wrapper_in_inference_mode_is_not_taken_for_sage():
-    model = narrow_sd15().clone()
+    model = tiny_unet().clone()
     model.set_model_unet_function_wrapper(
         torch.inference_mode()(lambda run, a: run(a["input"], a["timestep"], **a["c"]))
     )
@@ -154,8 +155,8 @@ def test_a_gradient_that_overflows_fp16_is_taken_again_at_a_lower_scale_then_in_
             (gradient,) = torch.autograd.grad(maps, leaf, scale * seeded("pull", maps.shape))
         return gradient / scale, landscape.gradient_pass.recorder.dtype
 
-    exact, _ = explore(narrow_sd15(), prompt(), NOISE, partial(visit, 1))
+    exact, _ = explore(tiny_unet(), prompt(), NOISE, partial(visit, 1))
     scale = excess * torch.finfo(torch.float16).max / float(exact.abs().max())
-    gradient, used = explore(in_fp16(narrow_sd15()), prompt(), NOISE, partial(visit, scale))
+    gradient, used = explore(in_fp16(tiny_unet()), prompt(), NOISE, partial(visit, scale))
     assert used == dtype
     assert (gradient - exact).norm() < 0.05 * exact.norm()

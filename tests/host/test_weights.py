@@ -9,6 +9,7 @@ import comfy.quant_ops
 import comfy.sd
 import pytest
 import torch
+from comfyui_conform.conform_core.backward.tape import NoGradient
 from comfyui_conform.nodes.host.gradient.gradient_pass import Saving
 from comfyui_conform.nodes.host.gradient.layers import transposed, why_no_gradient
 from gradients import Landscape, explore
@@ -17,7 +18,7 @@ from narrow_sd15 import GROUPS, NOISE, prompt
 from harness.peak_memory import peak_bytes
 from harness.random_models import random_unet, seeded
 from harness.random_transformers import DESIGNS, random_latent, random_prompt, random_transformer, transformer_config
-from harness.sampling import first_update
+from harness.sampling import first_update, guided, sample
 
 FLUX_PROMPT, FLUX_NOISE = random_prompt("flux", GROUPS), random_latent("flux")
 THRIFTS = [Saving.KEEP_ACTIVATIONS, Saving.RECOMPUTE_BLOCKS]
@@ -237,18 +238,24 @@ def test_gguf_layers_give_the_gradient_of_their_numbers_in_no_more_memory():
     assert peak < usual + plain.model_size() / 10  # one unpacked weight at a time
 
 
-@pytest.mark.parametrize(
-    ("module", "sizes", "reason"),
-    [
-        ("nunchaku.models.transformers.transformer_flux", {}, "Nunchaku's weights"),
-        ("another_pack.ops", {"in_features": 1, "out_features": 1}, "another pack's Foreign layers"),
-    ],
-)
-def test_weights_with_no_gradient_are_named(module, sizes, reason):
-    network = torch.nn.Sequential(
-        torch.nn.Linear(1, 1), type("Foreign", (torch.nn.Module,), {"__module__": module} | sizes)()
-    )
-    assert reason in why_no_gradient(network)
+def test_a_network_that_nunchaku_runs_whole_is_refused_by_name():
+    model = random_transformer("flux")
+    engine = type("Engine", (torch.nn.Module,), {"__module__": "nunchaku.models.transformers.transformer_flux"})()
+    model.model.diffusion_model = torch.nn.ModuleDict({"model": engine})
+    with pytest.raises(ValueError, match="Nunchaku's weights have no gradient"):
+        guided(model)
+
+
+@pytest.mark.parametrize(("module", "name"), [("nunchaku.models.linear", "Nunchaku"), ("another_pack.ops", "Foreign")])
+def test_layers_with_no_gradient_are_named_and_can_still_be_steered(module, name):
+    model = random_transformer("flux")
+    layer = model.model.diffusion_model.double_blocks[0].img_mlp[0]
+    layer.__class__ = type("Foreign", (type(layer),), {"__module__": module})
+    with pytest.raises(NoGradient, match=name):
+        explore(model, FLUX_PROMPT, FLUX_NOISE, Landscape.gradient)
+    steered, reports = guided(model, "keep_layout")
+    sample(steered, FLUX_PROMPT, FLUX_PROMPT, FLUX_NOISE, steps=8, cfg=1, scheduler="simple")
+    assert reports[0].traces[0].steered_steps
 
 
 def test_a_lent_weight_is_given_back_when_memory_runs_out_on_the_way_back(monkeypatch):

@@ -47,11 +47,6 @@ def why_no_gradient(network: nn.Module) -> str | None:
     return None
 
 
-def refuse_foreign_layers(network: nn.Module) -> None:
-    if reason := why_no_gradient(network):
-        raise ValueError(f"CONFORM cannot guide this model: {reason}. Load it as a safetensors or GGUF file.")
-
-
 @contextmanager
 def borrowed_weight(layer: Any, like: Tensor) -> Iterator[Tensor]:
     """The layer's weight as its forward pass has it, patches included."""

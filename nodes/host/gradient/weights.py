@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ....conform_core.backward.remembered import Remembered
 from ....conform_core.backward.saved import Saved, address, alias, copy_of
 from ....conform_core.backward.tape import NoGradient
-from .layers import Refetched, Swap, can_refetch
+from .layers import Refetched, Swap, can_refetch, why_no_gradient
 
 ATTENTION_OUTPUTS = ("attn1.to_out.0", "attn2.to_out.0")
 # These are given the prompt or the time, and nothing of the latent.
@@ -55,6 +55,10 @@ class Weights:
     """`swaps` make `networks` differentiable, for as long as `are_current`."""
 
     def __init__(self, networks: Sequence[nn.Module], device: torch.device, dtype: torch.dtype) -> None:
+        if reason := why_no_gradient(networks[0]):
+            raise NoGradient(
+                f"CONFORM: {reason}. Use keep_layout mode, or load the model as a safetensors or GGUF file."
+            )
         self.swaps: list[Swap] = []
         self.places: list[tuple[dict[str, Any], str]] = []
         self.resident: set[int] = set()
