@@ -85,6 +85,9 @@ class Tape(TorchFunctionMode):
             args, kwargs = self.ordinary(args), {key: self.ordinary(value) for key, value in kwargs.items()}
         if tracked and getattr(func, "__module__", None) == self.kernels:
             func, self.needed = self.twin_of(name), True
+        if tracked and type(kwargs.get("out")) is Tensor:  # which autograd rejects
+            self.needed = True
+            return kwargs["out"].copy_(func(*args, **{key: value for key, value in kwargs.items() if key != "out"}))
         if name in WATCHED and args and torch.is_grad_enabled():
             return self.watch(func, args, kwargs)
         return func(*args, **kwargs)

@@ -56,8 +56,14 @@ def overwrite(h):
     return result
 
 
+def join_in_place(h):
+    return torch.cat([2 * half for half in h.chunk(2, 1)], 1, out=h)
+
+
 @pytest.mark.parametrize(
-    ("habit", "tidy"), [(overwrite, torch.sin), (ONE.mul, lambda h: h)], ids=["in place", "inference tensor"]
+    ("habit", "tidy"),
+    [(overwrite, torch.sin), (ONE.mul, lambda h: h), (join_in_place, lambda h: 2 * h)],
+    ids=["in place", "inference tensor", "out"],
 )
 def test_a_patch_that_starts_later_in_the_run_is_watched_from_then_on(habit, tidy):
     habits = [tidy]
@@ -113,15 +119,6 @@ def by_capsule(h):
 def test_a_kernel_that_autograd_cannot_see_is_refused(kernel):
     with pytest.raises(NoGradient, match="kernel that has no gradient"):
         explore(patched(lambda h: h + kernel(h)), prompt(), NOISE, Landscape.gradient)
-
-
-def test_a_wrapper_in_inference_mode_is_not_taken_for_sage():
-    model = tiny_unet().clone()
-    model.set_model_unet_function_wrapper(
-        torch.inference_mode()(lambda run, a: run(a["input"], a["timestep"], **a["c"]))
-    )
-    with pytest.raises(NoGradient, match="without gradients"):
-        explore(model, prompt(), NOISE, Landscape.gradient)
 
 
 def in_fp16(model):

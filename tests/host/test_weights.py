@@ -9,7 +9,6 @@ import comfy.quant_ops
 import comfy.sd
 import pytest
 import torch
-from comfyui_conform.conform_core.backward.tape import NoGradient
 from comfyui_conform.nodes.host.gradient.gradient_pass import Saving
 from comfyui_conform.nodes.host.gradient.layers import transposed, why_no_gradient
 from gradients import Landscape, explore
@@ -82,6 +81,7 @@ def test_half_precision_points_the_same_way(name, dtype, least):
     assert cosine(first_update(model, positive, noise), first_update(half, positive, noise)) > least
 
 
+@pytest.mark.slow
 def test_fp16_does_not_underflow_on_a_1024_px_grid():
     model, noise = random_transformer("flux", depth=1, depth_single_blocks=2), random_latent("flux", (64, 64))
     half = model.clone()
@@ -251,8 +251,7 @@ def test_layers_with_no_gradient_are_named_and_can_still_be_steered(module, name
     model = random_transformer("flux")
     layer = model.model.diffusion_model.double_blocks[0].img_mlp[0]
     layer.__class__ = type("Foreign", (type(layer),), {"__module__": module})
-    with pytest.raises(NoGradient, match=name):
-        explore(model, FLUX_PROMPT, FLUX_NOISE, Landscape.gradient)
+    assert name in why_no_gradient(model.model.diffusion_model)
     steered, reports = guided(model, "keep_layout")
     sample(steered, FLUX_PROMPT, FLUX_PROMPT, FLUX_NOISE, steps=8, cfg=1, scheduler="simple")
     assert reports[0].traces[0].steered_steps

@@ -17,7 +17,7 @@ from ..text.conditioning import is_worth_guiding
 
 # The block whose backward pass is running also holds gradients and temporaries, as a share of what it kept.
 WORKING_SHARE = 1.0
-# Flux.2 pads its prompt to this, and few prompts are longer.
+# Flux.2 pads its prompt to this when it is processed, and few prompts are longer.
 TEXT_TOKENS = 512
 
 
@@ -75,7 +75,9 @@ def needs_of(
 ) -> Needs:
     """For a pass as far as the block `last`, on one conditioning entry, processed or not, and a latent of `shape`."""
     cells = math.prod(shape[2:]) + sum(math.prod(latent.shape[2:]) for latent in entry.get("reference_latents") or ())
-    loads = list(family.loads(model.diffusion_model, cells, max(TEXT_TOKENS, entry["cross_attn"].shape[1])))
+    text = entry.get("model_conds", {}).get("c_crossattn")
+    tokens = max(TEXT_TOKENS, entry["cross_attn"].shape[1]) if text is None else text.cond.shape[1]
+    loads = list(family.loads(model.diffusion_model, cells, tokens))
     loads = loads[: [load.block for load in loads].index(last) + 1]
     # A ControlNet is about as large as the part of the model that runs.
     size = dtype.itemsize * (1 + len(list(control_networks(entry))))

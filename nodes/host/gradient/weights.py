@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ....conform_core.backward.remembered import Remembered
 from ....conform_core.backward.saved import Saved, address, alias, copy_of
 from ....conform_core.backward.tape import NoGradient
-from .layers import Refetched, Swap, can_refetch, why_no_gradient
+from .layers import Refetched, Swap, can_refetch
 
 ATTENTION_OUTPUTS = ("attn1.to_out.0", "attn2.to_out.0")
 # These are given the prompt or the time, and nothing of the latent.
@@ -23,14 +23,12 @@ SHARED_LAYERS = ("attn2.to_k", "attn2.to_v", "emb_layers", "time_embed", "label_
 
 
 def attention_output(forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    if x.requires_grad:
-        return forward(x)
-    if not torch.is_grad_enabled():
-        raise NoGradient("CONFORM: a model patch runs the model without gradients. Bypass that node.")
-    raise NoGradient(
-        "CONFORM: a ControlNet or another pack's attention patch ran an attention kernel that has no gradient, "
-        "such as Sage. Start ComfyUI with --use-pytorch-cross-attention, or bypass that node."
-    )
+    if not x.requires_grad:
+        raise NoGradient(
+            "CONFORM: a ControlNet or another pack's attention patch ran an attention kernel that has no gradient, "
+            "such as Sage. Start ComfyUI with --use-pytorch-cross-attention, or bypass that node."
+        )
+    return forward(x)
 
 
 def lies_ready(layer: Any, weights: Sequence[Tensor], device: torch.device) -> bool:
@@ -55,10 +53,6 @@ class Weights:
     """`swaps` make `networks` differentiable, for as long as `are_current`."""
 
     def __init__(self, networks: Sequence[nn.Module], device: torch.device, dtype: torch.dtype) -> None:
-        if reason := why_no_gradient(networks[0]):
-            raise NoGradient(
-                f"CONFORM: {reason}. Use keep_layout mode, or load the model as a safetensors or GGUF file."
-            )
         self.swaps: list[Swap] = []
         self.places: list[tuple[dict[str, Any], str]] = []
         self.resident: set[int] = set()
