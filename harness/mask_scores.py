@@ -1,38 +1,43 @@
-"""How well AttentionCapture's masks fit the shapes in true scenes of the demo model's world."""
+"""How well Attention Capture's masks fit the animals in true pictures of the demo model's world."""
 
 import random
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from comfyui_conform.demo import scenes
+import torch.nn.functional as F
+from comfyui_conform.demo import rows, world
 from comfyui_conform.nodes.attention_capture import AttentionCapture
-from comfyui_conform.nodes.host.demo_model import ZOOM
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from torch import Tensor
 
 
-def picture_of(scene: list[scenes.Placed]) -> Tensor:
-    return torch.from_numpy(scenes.render(scene)).repeat_interleave(ZOOM, 0).repeat_interleave(ZOOM, 1)
+def cells_of(figure: world.Figure) -> Tensor:
+    """Where the animal is, and where its cap is."""
+    latent = world.latent_of([figure])
+    return torch.stack([latent.any(0), latent[world.ROW][0] > 0])
 
 
 @torch.inference_mode()
-def mask_scores(model: Any, clip: Any, vae: Any, count: int) -> dict[str, Tensor]:
-    """Per scene of two shapes, the mean over its two masks, cut at a half."""
+def mask_scores(model: Any, clip: Any, requests: Sequence[world.Request] = ()) -> dict[str, float]:
+    """Means over pictures of two animals in caps, and over the same pictures without the second animal."""
     rng, scores = random.Random(0), defaultdict(list)
-    for things in scenes.prompt_pairs("report")[:count]:
-        places = next(scene for scene in iter(lambda: scenes.random_scene(rng), None) if len(scene) == 2)
-        scene = [place._replace(thing=thing) for place, thing in zip(places, things, strict=True)]
-        conditioning = ConformTokenGroups.execute(clip, scenes.caption(things))[0]
-        latent = {"samples": vae.encode(picture_of(scene)[None])}
-        masks = AttentionCapture.execute(model, conditioning, latent)[1] > 0.5
-
-        shapes = torch.stack([picture_of([placed]).any(-1) for placed in scene])
-        boxes = shapes.any(1, keepdim=True) & shapes.any(2, keepdim=True)
+    for request in requests or rows.requests("two-caps", "report")[:100]:
+        figures = world.random_figures(request, rng)
+        groups = "\n".join(f"{animal.kind}: {animal.cap} cap" for animal in request.animals)
+        conditioning = ConformTokenGroups.execute(clip, request.caption, groups)[0]
+        latent = torch.stack([world.latent_of(figures), world.latent_of(figures[:1] + figures[2:])])
+        masks = AttentionCapture.execute(model, conditioning, {"samples": latent}, torch.zeros(2, 64, 64, 3))[1]
+        both, one = F.adaptive_avg_pool2d(masks, world.GRID).unflatten(0, (2, 2, 2)) > 0.5
+        truth = torch.stack([cells_of(figure) for figure in figures[:2]])
         for name, part, whole in (
-            ("own shape covered", masks & shapes, shapes),
-            ("other shape covered", masks & shapes.flip(0), shapes.flip(0)),
-            ("IoU with the shape's box", masks & boxes, masks | boxes),
+            ("animal's IoU", (both & truth)[:, 0], (both | truth)[:, 0]),
+            ("other animal covered", (both & truth.flip(0))[:, 0], truth.flip(0)[:, 0]),
+            ("cap's IoU", (both & truth)[:, 1], (both | truth)[:, 1]),
         ):
-            scores[name].append((part.sum((1, 2)) / whole.sum((1, 2))).mean())
-    return {name: torch.stack(values) for name, values in scores.items()}
+            scores[name].append(part.sum((1, 2)) / whole.sum((1, 2)))
+        scores["present animal has no mask"].append(~both[:, 0].flatten(1).any(1))
+        scores["present cap has no mask"].append(~both[:, 1].flatten(1).any(1))
+        scores["absent animal has no mask"].append(~one[1:, 0].flatten(1).any(1))
+    return {name: float(torch.cat(values).float().mean()) for name, values in scores.items()}

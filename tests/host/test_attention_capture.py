@@ -1,21 +1,19 @@
-import numpy as np
 import pytest
 import torch
 from comfyui_conform.conform_core.pictures.lettering import numbered
 from comfyui_conform.conform_core.pictures.masks import group_masks
-from comfyui_conform.demo.judge import read
-from comfyui_conform.demo.scenes import CANVAS, Placed, Thing
+from comfyui_conform.demo import rows, world
 from comfyui_conform.nodes.attention_capture import AttentionCapture
 from comfyui_conform.nodes.host.demo_model import load_demo
 from comfyui_conform.nodes.host.sampling.capture import capture
+from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from family_cases import CASES
-from PIL import Image
+from tiny_unet import tiny_unet
 
 import nodes
-from harness.mask_scores import mask_scores, picture_of
-from harness.random_models import UNET_LAYOUTS, random_conditioning, random_unet, seeded
+from harness.mask_scores import mask_scores
+from harness.random_models import random_conditioning, seeded, with_groups
 from harness.sampling import guided
-from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
 
 GROUPS = [[2, 3], [6]]
 LATENT = seeded("picture", (2, 4, 16, 24))
@@ -29,7 +27,7 @@ def as_in_the_server():
 
 @pytest.fixture(scope="module")
 def model():
-    return random_unet("SD15")
+    return tiny_unet()
 
 
 @pytest.fixture
@@ -37,44 +35,43 @@ def prompt(model):
     return random_conditioning(model, "prompt", GROUPS)
 
 
-def check_outputs(model, prompt, latent):
-    heat_maps, masks = AttentionCapture.execute(model, prompt, {"samples": latent}).args
-    zoom = model.model.latent_format.spacial_downscale_ratio
-    assert masks.shape == (2 * len(latent), zoom * latent.shape[-2], zoom * latent.shape[-1])
-    assert heat_maps.shape == (*masks.shape, 3)
-    for output in (heat_maps, masks):
-        assert 0 <= output.min() < 0.5 < output.max() <= 1
-        assert not torch.equal(output[0], output[1])
+def check_maps_follow_words_and_pictures(model, prompt, latent):
+    """Noise, a constant or another word's map would each fail one of these."""
+    first, second = (subject.words for subject in prompt[0][1]["conform_scene"].subjects)
+    maps = capture(model, with_groups(prompt, [first, second]), latent).maps
+    turned = capture(model, with_groups(prompt, [second, first]), latent.flip(0)).maps
+    torch.testing.assert_close(turned.flip(0, 1), maps, rtol=2e-3, atol=0)
+    assert not torch.allclose(maps[:, 0], maps[:, 1], rtol=0.01, atol=0)
+    assert not torch.allclose(maps[0], maps[1], rtol=0.01, atol=0)
+    assert maps.shape[-2] * latent.shape[-1] == maps.shape[-1] * latent.shape[-2]
 
 
-@pytest.mark.parametrize("name", UNET_LAYOUTS)
-def test_every_unet_gives_maps_and_masks(name):
-    model = random_unet(name)
-    check_outputs(model, random_conditioning(model, "prompt", GROUPS), LATENT)
+def test_a_unets_maps_follow_the_words_and_the_pictures(model, prompt):
+    check_maps_follow_words_and_pictures(model, prompt, LATENT)
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_every_transformer_gives_maps_and_masks(name):
-    check_outputs(CASES[name].model(), CASES[name].prompt(), CASES[name].noise())
+@pytest.mark.parametrize("name", ["SD3", "Flux.1 Kontext", "Flux.2", "Qwen-Image", "Z-Image", "Anima", "PixArt"])
+def test_a_transformers_maps_follow_the_words_and_the_pictures(name):
+    check_maps_follow_words_and_pictures(CASES[name].model(), CASES[name].prompt(), CASES[name].noise())
 
 
 def test_maps_do_not_depend_on_guidance_or_the_batch_and_use_no_global_randomness(model, prompt):
     state = torch.get_rng_state()
-    _, maps = capture(model, prompt, LATENT)
+    maps = capture(model, prompt, LATENT).maps
     assert torch.equal(torch.get_rng_state(), state)
     guided_model, reports = guided(model)
-    assert torch.equal(capture(guided_model, prompt, LATENT)[1], maps)
+    assert torch.equal(capture(guided_model, prompt, LATENT).maps, maps)
     assert not reports
-    torch.testing.assert_close(capture(model, prompt, LATENT[1:])[1], maps[1:])
+    torch.testing.assert_close(capture(model, prompt, LATENT[1:]).maps, maps[1:])
     assert not torch.allclose(maps[0], maps[1], rtol=1e-3)
 
 
 def test_regional_and_timed_prompts_are_read_over_the_whole_picture(model, prompt):
     [area] = nodes.ConditioningSetArea().append(prompt, 64, 64, 0, 0, 1.0)
     [timed] = nodes.ConditioningSetTimestepRange().set_range(random_conditioning(model, "other", [[4]]), 0, 0.1)
-    labels, maps = capture(model, area + random_conditioning(model, "no groups") + timed, LATENT)
-    assert labels == ["group 1", "group 2", "group 1"]
-    assert torch.equal(maps[:, :2], capture(model, prompt, LATENT)[1])
+    subjects, maps, _ = capture(model, area + random_conditioning(model, "no groups") + timed, LATENT)
+    assert [subject.label for subject in subjects] == ["group 1", "group 2", "group 1"]
+    assert torch.equal(maps[:, :2], capture(model, prompt, LATENT).maps)
 
 
 def test_heat_maps_are_labelled_and_drawn_over_the_image(model, prompt):
@@ -118,23 +115,27 @@ def test_masks_lose_specks_and_holes_but_leave_room_for_another_group():
     assert (coat + shirt).max() < 1.001
 
 
-def test_masks_fit_the_demo_models_shapes():
-    covered, spilled, overlap = (values.mean() for values in mask_scores(*load_demo(), count=12).values())
-    assert covered > 0.9
-    assert spilled < 0.05
-    assert overlap > 0.7
+@pytest.fixture(scope="module")
+def demo():
+    return load_demo()[:2]
 
 
-def test_the_inpainting_example_repaints_one_shape_of_a_loaded_picture(server):
-    square, circle = Placed(Thing("red", "square"), 1, 1), Placed(Thing("blue", "circle"), 9, 8)
-    Image.fromarray(picture_of([square, circle]).mul(255).byte().numpy()).save(server.base / "input" / "shapes.png")
-    prompt = load_prompt(EXAMPLES / "word_mask_to_inpainting.json", server)
-    first_sampler, _ = inputs_of(prompt, "AttentionCapture")["latent"]
-    vae = [node_id(prompt, "ConformDemoModel"), 2]
-    prompt["photo"] = {"class_type": "LoadImage", "inputs": {"image": "shapes.png"}}
-    prompt[first_sampler] = {"class_type": "VAEEncode", "inputs": {"pixels": ["photo", 0], "vae": vae}}
+def test_masks_fit_the_demo_models_animals_and_their_caps(demo):
+    scores = mask_scores(*demo, rows.requests("two-caps", "report")[:8])
+    assert scores["animal's IoU"] > 0.75
+    assert scores["other animal covered"] < 0.05
+    assert scores["cap's IoU"] > 0.35
 
-    [after] = server.images(server.run(prompt)[node_id(prompt, "SaveImage")])
-    found = read(np.array(after.resize((CANVAS, CANVAS))) / 255)
-    assert square.thing in found
-    assert circle.thing not in found
+
+def test_a_subject_that_is_not_in_the_picture_is_named_and_has_no_mask(demo):
+    model, clip = demo
+    cat, dog = (
+        world.Figure(world.Animal("cat", "red", "green"), 1, 1),
+        world.Figure(world.Animal("dog", "blue", "white"), 4, 5),
+    )
+    latent = {"samples": torch.stack([world.latent_of([cat, dog]), world.latent_of([cat])])}
+    prompt = ConformTokenGroups.execute(clip, "a cat and a dog with a blue cap", "cat\ndog: blue cap")[0]
+    output = AttentionCapture.execute(model, prompt, latent)
+    assert output.ui["not_found"] == ['Not found in picture 2: "dog".', 'Not found in picture 2: "dog: blue cap".']
+    assert output[1].flatten(1).any(1).tolist() == [True, True, True, True, False, False]
+    assert AttentionCapture.execute(model, prompt, latent, keep_unfound=True)[1][4].any()

@@ -1,68 +1,123 @@
-"""Reads the groups' attention maps on a finished latent, by adding noise to it and showing it to the model."""
+"""Looks for a scene in a finished latent, by adding noise to it and showing it to the model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import comfy.model_management
 import comfy.sample
+import comfy.samplers
 import comfy.utils
 import torch
 from torch import Tensor
 
-from ....conform_core.maps import group_means
-from ....conform_core.scene import Scene
+from ....conform_core.finding import is_missing, phrase_maps
+from ....conform_core.roles import Roles
+from ....conform_core.scene import Phrase, Scene, Subject
 from ..families import Family, family_of
+from ..families.listener import Listener
 from ..gradient.gradient_pass import GradientPass, input_scale
+from ..gradient.plain_running import pass_options
+from ..gradient.probe import Probe
 from ..measuring import measured
-from ..text.conditioning import scene_of
+from ..text.conditioning import holds_its_words, key_count, scene_of, without_tokens
 from .wrapper import with_guidance
 
 # Shares of the way from noise to picture: enough noise that the model needs the prompt, and the layout still shows.
 LOOK_AT = (0.45, 0.55, 0.65, 0.75)
+# So much noise that the model must take the prompt's word for what is there.
+GUESS_AT = (0.1, 0.2)
+CELLS = 1024
 # A regional or timed prompt is read over the whole picture, and at every noise level.
 LIMITS = {"area", "mask", "default", "start_percent", "end_percent", "clip_start_percent", "clip_end_percent"}
 
 
+class Capture(NamedTuple):
+    """`maps` are (batch, phrase, height, width) and `missing` is (batch, phrase): each owner, and then its parts."""
+
+    subjects: list[Subject[int]]
+    maps: Tensor
+    missing: Tensor
+
+
+def phrases_of(scene: Scene[int]) -> list[Phrase[int]]:
+    return [phrase for subject in scene.subjects for phrase in subject.phrases]
+
+
+class EveryHead(Probe):
+    def mean(self, batch: int) -> Tensor:
+        """Not their mean, but (batch, head, token, height, width)."""
+        super().mean(batch)  # for its checks
+        return torch.cat(list(self.layers.values()), 1)
+
+
 @dataclass
 class CaptureSampler:
-    """Takes a sampler's place, so that ComfyUI loads and patches the model as it does for sampling."""
+    """Takes a sampler's place, so that ComfyUI loads and patches the model as it does for sampling.
+
+    The positive entries are the prompts. The negative ones are each prompt again, once without each of its phrases.
+    """
 
     family: Family
-    maps: list[Tensor] = field(default_factory=list)  # per prompt, (batch, group, height, width)
+    progress: Any
+    maps: list[Tensor] = field(default_factory=list)
+    missing: list[Tensor] = field(default_factory=list)
 
     def sample(
-        self, guider: Any, sigmas: Tensor, options: dict[str, Any], _callback: Any, _noise: Any, latent: Tensor, *_: Any
+        self, guider: Any, sigmas: Tensor, extra: dict[str, Any], _callback: Any, _noise: Any, latent: Tensor, *_: Any
     ) -> Tensor:
-        model, entries = guider.inner_model, guider.conds["positive"]
-        family = measured(self.family, model, entries, latent, sigmas, options["model_options"], gradient=False)
-        progress = comfy.utils.ProgressBar(len(entries) * len(LOOK_AT))
+        model, entries, options = guider.inner_model, guider.conds["positive"], extra["model_options"]
+        family = measured(self.family, model, entries, latent, sigmas, options, gradient=False)
+        guess_at, look_at = sigmas[:-1].split([len(GUESS_AT), len(LOOK_AT)])
+        lacking = iter(guider.conds["negative"])
         for entry in entries:
-            groups = scene_of(entry).subjects
-            positions = [position for group in groups for position in group.words]
-            reader = GradientPass(model, family, "paper", entry, positions, latent.device)
-            looks = []
-            for seed, sigma in enumerate(sigmas[:-1]):
-                comfy.model_management.throw_exception_if_processing_interrupted()
-                # The same noise for each picture, so that its maps do not depend on its place in the batch.
-                noise = torch.randn(latent.shape[1:], generator=torch.Generator().manual_seed(seed))
-                noisy = model.model_sampling.noise_scaling(sigma, noise.to(latent).expand_as(latent), latent)
-                level = sigma.repeat(len(latent))
-                looks.append(reader.maps(noisy * input_scale(model, level), level, options["model_options"]))
-                progress.update(1)
-            labels = torch.tensor([n for n, group in enumerate(groups) for _ in group.words])
-            self.maps.append(group_means(torch.stack(looks).mean(0).float().cpu(), labels, len(groups)))
+            scene = scene_of(entry)
+            roles = Roles(scene, latent.device)
+            taps = family.taps(model.diffusion_model)
+            probe = EveryHead(taps, scene.words, key_count(entry), latent.device, roles.subjects, CELLS)
+            reader = GradientPass(model, family, entry, probe)
+            heads = sum(
+                reader.maps(noisy * input_scale(model, sigma), sigma, options)
+                for noisy, sigma in self.noised(model, latent, look_at, signs=[1])
+            )
+            self.maps.append(phrase_maps(heads, roles).cpu())
+
+            prompts = [[entry], *([next(lacking)] for _ in phrases_of(scene))]
+            guesses = [
+                torch.stack(
+                    comfy.samplers.calc_cond_batch(model, prompts, *noisy, pass_options(options, Listener([]))), 1
+                )
+                for noisy in self.noised(model, latent, guess_at, signs=[1, -1])
+            ]
+            errors = (torch.stack(guesses, 2) - latent[:, None, None]).flatten(2).float()
+            missing = is_missing(errors[:, :1], errors[:, 1:]).cpu()
+            for subject, rows in zip(
+                scene.subjects, missing.split([len(s.phrases) for s in scene.subjects], 1), strict=True
+            ):
+                self.missing.append(rows | (rows[:, :1] & bool(subject.owner.words)))  # parts go with their owner
         return latent
+
+    def noised(self, model: Any, latent: Tensor, sigmas: Tensor, signs: list[int]) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each picture gets the same noise, so that its result does not depend on its place in the batch."""
+        for seed, sigma in enumerate(sigmas):
+            noise = torch.randn(latent.shape[1:], generator=torch.Generator().manual_seed(seed)).to(latent)
+            for sign in signs:
+                comfy.model_management.throw_exception_if_processing_interrupted()
+                noisy = model.model_sampling.noise_scaling(sigma, sign * noise.expand_as(latent), latent)
+                yield noisy, sigma.repeat(len(latent))
+            self.progress.update(1)
 
 
 def grouped_entries(conditioning: list[Any]) -> dict[Scene[int], list[Any]]:
     """One entry for each prompt that has groups."""
     entries: dict[Scene[int], list[Any]] = {}
     for text, options in conditioning:
-        if scene_of(options).subjects:
+        if scene_of(options).subjects and holds_its_words({**options, "cross_attn": text}):
             entries.setdefault(scene_of(options), [text, {k: v for k, v in options.items() if k not in LIMITS}])
     if not entries:
         raise ValueError(
-            "CONFORM: the conditioning has no groups, so there is nothing to look for. "
+            "CONFORM: the conditioning has no groups, or a later node replaced their words, so "
+            "there is nothing to look for. "
             "Encode the prompt with CONFORM Token Groups, and put at least one word in a group."
         )
     return entries
@@ -81,18 +136,19 @@ def check_latent(model: Any, samples: Tensor) -> None:
         )
 
 
-def capture(model: Any, conditioning: list[Any], samples: Tensor) -> tuple[list[str], Tensor]:
-    """Each group's label, and its maps: (batch, group, height, width)."""
+def capture(model: Any, conditioning: list[Any], samples: Tensor) -> Capture:
     entries = grouped_entries(conditioning)
-    sampler = CaptureSampler(family_of(model.model))
+    lacking = [without_tokens(*entries[scene], p.nouns or p.words) for scene in entries for p in phrases_of(scene)]
+    shares = (*GUESS_AT, *LOOK_AT)
+    sampler = CaptureSampler(family_of(model.model), comfy.utils.ProgressBar(len(entries) * len(shares)))
     model = with_guidance(model, "auto", 0, lambda _report: None)
     samples = comfy.sample.fix_empty_latent_channels(model, samples)
     levels = model.get_model_object("model_sampling").sigmas.flip(0)
-    sigmas = torch.tensor([*(levels[round(share * (len(levels) - 1))] for share in LOOK_AT), 0])
+    sigmas = torch.tensor([*(levels[round(share * (len(levels) - 1))] for share in shares), 0])
     comfy.sample.sample_custom(
-        model, torch.zeros_like(samples), 1.0, sampler, sigmas, list(entries.values()), [], samples, seed=0
+        model, torch.zeros_like(samples), 1.0, sampler, sigmas, list(entries.values()), lacking, samples, seed=0
     )
     maps = torch.cat(sampler.maps, dim=1)
     if not maps.isfinite().all():
         raise ValueError("CONFORM: the model's attention is not finite. Check the latent, or try bf16 or fp32.")
-    return [group.label for record in entries for group in record.subjects], maps
+    return Capture([subject for scene in entries for subject in scene.subjects], maps, torch.cat(sampler.missing, 1))

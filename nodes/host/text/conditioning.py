@@ -1,6 +1,6 @@
 """How a prompt's scene travels inside its conditioning: as positions along the token axis, and what stood there."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,6 +48,15 @@ def token_vectors(tensor: Tensor, options: Mapping[str, Any]) -> Tensor:
     else:
         vectors = tensor[0, :: 1 + is_doubled(tensor)].cpu()
     return F.normalize(vectors.float(), dim=-1)
+
+
+def without_tokens(tensor: Tensor, options: Mapping[str, Any], positions: Sequence[int]) -> list[Any]:
+    """An entry in which these tokens say nothing, and the others keep their places."""
+    if "t5xxl_ids" in options:
+        return [tensor, {**options, "t5xxl_ids": options["t5xxl_ids"].index_fill(-1, torch.tensor(positions), 0)}]
+    blanked = tensor.unflatten(1, (-1, 1 + is_doubled(tensor))).clone()
+    blanked[:, list(positions)] = blanked.mean(1, keepdim=True)
+    return [blanked.flatten(1, 2), dict(options)]
 
 
 def key_count(entry: Mapping[str, Any]) -> int:
