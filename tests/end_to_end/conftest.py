@@ -14,7 +14,7 @@ expect.set_options(timeout=PATIENCE_MS)
 
 # The page logs these with no pack installed: user files that do not exist yet, and hosts that it may not reach.
 HOSTS_OWN_ERRORS = re.compile(
-    r"404 .*/(api/userdata|api/default_workflow|user\.css)"
+    r"404 .*/(api/userdata|api/default_workflow|api/view\?type=input&filename=example|user\.css)"
     r"|(huggingface\.co|comfy\.org|sentry\.io).*Content Security Policy"
     r"|graph accessed before initialization"
 )

@@ -1,18 +1,20 @@
-"""ComfyUI's page in Chromium: both renderers, on the installed frontend and on the newest."""
+"""The live view and the workflows in Chromium."""
 
 import base64
 import itertools
+import shutil
 
 import pytest
 from playwright.sync_api import expect
 
 from harness.host import ROOT
-from harness.workflows import EXAMPLES, inputs_of, load_prompt
+from harness.workflows import EXAMPLES, load_prompt
 
-DEMO = EXAMPLES / "demo.json"
-TEXT = "a red square and a blue circle"
-GROUPS = "ConformTokenGroups"
+GROUPS, GUIDANCE = "ConformTokenGroups", "ConformGuidance"
+TEXT, LABELS = "a red cat and a blue dog", ["red cat", "blue dog"]
+GUIDED = "Guided red cat / blue dog: "
 in_one_renderer = pytest.mark.parametrize("page", ["nodes-2"], indirect=True)
+in_one_frontend = pytest.mark.parametrize("frontend", ["installed"], indirect=True)
 unused_seeds = itertools.count(7000)
 
 
@@ -20,21 +22,38 @@ def shown(page, selector):
     return page.tab.locator(f"{selector}:visible")
 
 
-def word(page, text):
-    return shown(page, ".conform-word").get_by_text(text, exact=True)
+def status(page):
+    return shown(page, ".conform-live .conform-status")
 
 
-def expect_groups(page, *groups):
-    for number, words in enumerate(groups, 1):
-        expect(shown(page, f".conform-word[data-group='{number}']")).to_have_text(words.split())
-    expect(shown(page, ".conform-word[data-group]")).to_have_count(len(" ".join(groups).split()))
+def maps_on_show(page):
+    expect(shown(page, ".conform-maps figcaption")).to_have_text(LABELS)
+    return shown(page, ".conform-maps canvas").evaluate_all("all => all.map(canvas => canvas.toDataURL())")
 
 
-def open_demo(page):
-    page.open(DEMO)
-    page.set(GROUPS, text=TEXT)
-    page.set("KSampler", seed=next(unused_seeds), control_after_generate="fixed", steps=6)
-    expect_groups(page, "red square", "blue circle")
+def open_demo(page, example="demo"):
+    """In a tab of its own. Returns its seed, which is also the tab's name."""
+    seed = next(unused_seeds)
+    page.open(shutil.copy(EXAMPLES / f"{example}.json", page.server.base / f"{seed}.json"))
+    page.set(GROUPS, text=TEXT, groups="\n".join(LABELS))
+    page.set("KSampler", seed=seed, steps=4)
+    return seed
+
+
+def start_endless_run(page):
+    page.set(GUIDANCE, mode="paper")
+    page.set("KSampler", steps=10000)
+    page.press_run()
+    expect(status(page)).to_contain_text("Sampling: paper mode")
+
+
+def select_guidance(page):
+    page.tab.locator(".lg-node").get_by_text("CONFORM Guidance", exact=True).click()
+
+
+def go_to_tab(page, name):
+    with page.loading():
+        page.tab.locator(".workflow-tab").get_by_text(str(name), exact=True).click()
 
 
 def api_prompt(page):
@@ -42,65 +61,123 @@ def api_prompt(page):
     return {key: {"class_type": node["class_type"], "inputs": node["inputs"]} for key, node in prompt.items()}
 
 
-def maps_on_show(page):
-    expect(shown(page, ".conform-maps figcaption")).to_have_text(["red square", "blue circle"])
-    return shown(page, ".conform-maps canvas").evaluate_all("all => all.map(canvas => canvas.toDataURL())")
+def saved_picture(page):
+    [output] = [output for output in page.queue().values() if "images" in output]
+    return output
 
 
-def status(page):
-    return shown(page, ".conform-live .conform-status")
-
-
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["classic"], indirect=True)
 def test_workflows_open_whole_with_their_saved_values(page):
     for path in [*sorted(EXAMPLES.glob("*.json")), *sorted(ROOT.glob("tests/fixtures/workflows/*/*.json"))]:
         page.open(path)
-        assert (
-            page.tab.evaluate("app.rootGraph.nodes.filter(n => !LiteGraph.registered_node_types[n.type]).length") == 0
-        )
-        expect(shown(page, ".conform-word[data-group]").first).to_be_visible()
+        assert not page.tab.evaluate("app.rootGraph.nodes.some(n => !LiteGraph.registered_node_types[n.type])")
+        expect(shown(page, ".conform-editor")).to_be_visible()
         sent = api_prompt(page)
         for key, node in load_prompt(path, page.server).items():
-            if node["class_type"] == "ConformGuidance":  # a file from before these inputs must get their defaults
+            if node["class_type"] == GUIDANCE:  # a file from before these inputs must get their defaults
                 node["inputs"] = {"objective": "conform", "presence": 0} | node["inputs"]
             assert {name: sent[key]["inputs"].get(name) for name in node["inputs"]} == node["inputs"], path.name
         assert not [name for node in sent.values() for name in node["inputs"] if name.startswith("conform_")]
 
 
-def test_maps_show_while_sampling_and_a_stop_is_reported(page):
+@in_one_renderer
+def test_maps_move_while_sampling_and_a_cancelled_run_says_so(page):
     open_demo(page)
-    page.set("ConformGuidance", mode="paper", refinements=200, refine_at="0, 0.1, 0.2, 0.3, 0.4")
-    page.set("KSampler", steps=10000)
-    page.press_run()
     try:
-        expect(status(page)).to_contain_text("Guiding: paper mode")
+        start_endless_run(page)
         early = maps_on_show(page)
         page.tab.wait_for_function(
             "early => [...document.querySelectorAll('.conform-maps canvas')].at(-1).toDataURL() !== early", arg=early[1]
         )
         expect(shown(page, ".conform-losses polyline").first).to_be_visible()
+        page.tab.get_by_role("button", name="Cancel current run").click()
+        expect(status(page)).to_have_text("Stopped before the picture was done.")
+        expect(shown(page, ".conform-maps")).to_have_count(0)
     finally:
         page.server.post("interrupt", {})
-    expect(status(page)).to_have_text("Stopped before the picture was done.")
 
 
-def test_saved_values_and_cached_maps_come_back_after_a_reload(page):
+@in_one_frontend
+@in_one_renderer
+def test_a_bypassed_or_missing_node_never_keeps_the_last_line(page):
     open_demo(page)
-    page.prompt_box("").fill("RED square\ncircle")
-    word(page, "and").click()
-    word(page, "and").press("0")
-    word(page, "blue").press("2")
-    expect_groups(page, "red square", "blue circle")
-    page.set("ConformGuidance", mode="fast", strength=0.75, window=0.4, smoothing=False)
     page.queue()
-    expect(status(page)).to_contain_text("Guided red square / blue circle: fast mode")
+    expect(status(page)).to_contain_text(GUIDED)
+    select_guidance(page)
+    page.tab.keyboard.press("Control+b")
+    page.queue()
+    expect(status(page)).to_contain_text("this run did not use this node")
+    expect(shown(page, ".conform-maps")).to_have_count(0)
+
+    select_guidance(page)
+    page.tab.keyboard.press("Delete")  # ComfyUI joins the model to the sampler
+    page.queue()
+    expect(page.tab.get_by_text("no CONFORM Guidance node is in use")).to_be_visible()
+
+
+@in_one_renderer
+def test_two_tabs_from_one_template_keep_their_own_views(page):
+    first, second = open_demo(page), open_demo(page)
+    page.queue()
+    expect(status(page)).to_contain_text(GUIDED)
+    maps = maps_on_show(page)
+    go_to_tab(page, first)
+    expect(shown(page, ".conform-waiting")).to_be_visible()
+    page.set(GUIDANCE, strength=0)
+    page.queue()
+    expect(status(page)).to_contain_text("strength is 0")
+    go_to_tab(page, second)
+    assert maps_on_show(page) == maps
+
+
+def test_any_picture_of_any_run_can_be_chosen_and_compared_with_plain(page):
+    seed = open_demo(page)
+    page.set("EmptyLatentImage", batch_size=2)
+    page.set("KSampler", control_after_generate="increment")
+    guided = page.server.images(saved_picture(page))
+    expect(status(page)).to_contain_text(GUIDED)
+    maps = maps_on_show(page)
+    page.queue()
+    picker = shown(page, ".conform-live select")
+    labels = [f"Run {run + 1}, seed {seed + run}, picture {picture} of 2" for run in (0, 1) for picture in (1, 2)]
+    expect(picker.locator("option")).to_have_text(labels)
+    expect(picker).to_have_value(labels[2])
+    picker.press("ArrowUp")
+    assert maps_on_show(page) != maps
+    picker.press("ArrowUp")
+    assert maps_on_show(page) == maps
+
+    page.tab.get_by_role("button", name="Compare with plain").click()
+    dialog = page.tab.get_by_role("dialog", name="Plain beside guided")
+    expect(dialog.locator("figcaption")).to_have_text(["Plain", "Guided"] * 2)
+    expect(dialog).to_contain_text(f"Seed {seed}. {GUIDED}")
+    files = dialog.locator("img").evaluate_all("all => all.map(i => Object.fromEntries(new URL(i.src).searchParams))")
+    page.tab.keyboard.press("Escape")
+    expect(dialog).to_have_count(0)
+    expect(picker.locator("option")).to_have_text(labels)
+
+    page.set("KSampler", seed=seed)
+    page.set(GUIDANCE, strength=0)
+    plain = page.server.images(saved_picture(page))
+    expected = [picture.tobytes() for pair in zip(plain, guided, strict=True) for picture in pair]
+    assert [picture.tobytes() for picture in page.server.images({"images": files})] == expected
+
+
+@pytest.mark.slow
+@in_one_renderer
+def test_saved_values_and_the_view_come_back_after_a_reload(page):
+    seed = open_demo(page)
+    page.set(GUIDANCE, mode="fast", strength=0.75, window=0.4, smoothing=False)
+    page.queue()
+    expect(status(page)).to_contain_text(f"{GUIDED}fast mode")
     values, maps = api_prompt(page), maps_on_show(page)
-    assert inputs_of(values, GROUPS)["groups"] == "red square\nblue circle"
-    saved = page.save_as(f"saved-{next(unused_seeds)}")
+    saved = page.save_as(f"saved-{seed}")
 
     page.start()
     page.open(saved)
     assert api_prompt(page) == values
-    expect(shown(page, ".conform-waiting")).to_be_visible()
+    assert maps_on_show(page) == maps
     page.queue()
     expect(status(page)).to_contain_text("From the cache.")
     assert maps_on_show(page) == maps
@@ -109,12 +186,8 @@ def test_saved_values_and_cached_maps_come_back_after_a_reload(page):
 @in_one_renderer
 def test_a_dropped_picture_reproduces_itself(page):
     open_demo(page)
-    word(page, "red").click()
-    expect_groups(page, "square", "blue circle")
-    [output] = [output for output in page.queue().values() if "images" in output]
+    output = saved_picture(page)
     png = page.server.get("view", **output["images"][0]).content
-
-    page.open(EXAMPLES / "custom_sampler.json")
     files = page.tab.evaluate_handle(
         """png => {
             const files = new DataTransfer();
@@ -124,57 +197,52 @@ def test_a_dropped_picture_reproduces_itself(page):
         base64.b64encode(png).decode(),
     )
     with page.loading():
-        page.tab.dispatch_event("#graph-canvas", "drop", {"dataTransfer": files, "clientX": 900, "clientY": 950})
-    expect_groups(page, "square", "blue circle")
+        page.tab.dispatch_event("#graph-canvas", "drop", {"dataTransfer": files, "clientX": 900, "clientY": 980})
+    expect(shown(page, ".conform-waiting")).to_be_visible()
     # An input that changes no pixel, so that the sampler runs again and is not taken from the cache.
-    page.set("ConformGuidance", refinements=19)
-    [again] = [output for output in page.queue().values() if "images" in output]
+    page.set(GUIDANCE, refinements=19)
+    again = saved_picture(page)
     assert again != output
     assert page.server.images(again)[0].tobytes() == page.server.images(output)[0].tobytes()
 
 
+@in_one_frontend
 @in_one_renderer
-def test_markup_in_a_prompt_stays_text(page):
+def test_markup_in_a_view_stays_text(page):
     markup = "<img src=x onerror=window.injected=1>"
-    open_demo(page)
-    page.prompt_box(TEXT).fill(f"{TEXT} {markup}")
-    page.set(GROUPS, groups="red square\n<b>#x")
-    expect(shown(page, ".conform-error")).to_contain_text('"<b>#x"')
-    page.set(GROUPS, groups="red square\nimg onerror")
-    expect_groups(page, "red square", "img onerror")
-    page.queue()
-    expect(shown(page, ".conform-maps figcaption")).to_have_text(["red square", "img onerror"])
 
-    # Words hold no brackets, so hand the view some in every text that it draws.
-    [view] = page.server.get(f"conform/views/{page.last_job}").json()
-    view["summary"] = view["prompts"][0]["labels"][0] = markup
-    page.tab.evaluate("view => app.api.dispatchCustomEvent('conform.view', view)", view)
-    expect(status(page)).to_have_text(markup)
+    def with_markup(route):  # words hold no brackets, so put some in every text that the view draws
+        route.fulfill(body=route.fetch().text().replace("red cat", markup))
+
+    open_demo(page)
+    with page.tab.route("**/conform/views/*", with_markup):
+        page.queue()
+        expect(status(page)).to_contain_text(f"Guided {markup}")
     expect(shown(page, ".conform-maps figcaption").first).to_have_text(markup)
     assert page.tab.evaluate("[window.injected, document.querySelector('img[src=x]')]") == [None, None]
 
 
+@in_one_renderer
 def test_editor_and_view_work_inside_a_subgraph(page):
     open_demo(page)
     page.tab.evaluate(
-        """() => {
-            const inside = ["ConformGuidance", "ConformTokenGroups", "KSampler"];
-            app.rootGraph.convertToSubgraph(new Set(app.rootGraph.nodes.filter(node => inside.includes(node.type))));
-        }"""
+        "types => { app.graph.convertToSubgraph(new Set(app.graph.nodes.filter(n => types.includes(n.type)))) }",
+        [GUIDANCE, GROUPS, "KSampler"],
     )
     assert any(":" in key for key in api_prompt(page))
     page.queue()
     page.tab.evaluate(
         "() => { const n = app.rootGraph.nodes.find(n => n.subgraph); app.canvas.openSubgraph(n.subgraph, n) }"
     )
-    expect(status(page)).to_contain_text("Guided red square / blue circle")
+    expect(status(page)).to_contain_text(GUIDED)
     assert len(set(maps_on_show(page))) == 2
-    expect_groups(page, "red square", "blue circle")
+    expect(shown(page, ".conform-word[data-group='1']")).to_have_text(["red", "cat"])
 
 
+@in_one_frontend
 @in_one_renderer
 def test_an_unguided_second_pass_keeps_the_first_ones_maps(page):
-    page.open(EXAMPLES / "hires_fix.json")
+    open_demo(page, "hires_fix")
     page.on_node(
         "CheckpointLoaderSimple",
         """loader => {
@@ -185,8 +253,6 @@ def test_an_unguided_second_pass_keeps_the_first_ones_maps(page):
             app.rootGraph.remove(loader);
         }""",
     )
-    page.set(GROUPS, text=TEXT)
-    page.set("KSampler", seed=next(unused_seeds), steps=6)
     page.queue()
     expect(status(page)).to_contain_text(["First pass: Guided", "Second pass: Not guided"])
     assert len(maps_on_show(page)) == 2

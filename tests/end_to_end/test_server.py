@@ -2,10 +2,12 @@
 
 import copy
 import random
+import shutil
+from contextlib import nullcontext
 
-import psutil
 import pytest
 
+from harness.host import ROOT
 from harness.random_checkpoint import write_sd15_checkpoint
 from harness.server import JobFailed, running_server
 from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
@@ -44,40 +46,54 @@ def test_conform_ksampler_gives_the_picture_of_guidance_and_ksampler(server, dem
 
 
 def test_a_word_that_is_not_in_the_prompt_is_named_with_the_nearest(server, demo):
-    inputs_of(demo, "ConformTokenGroups").update(text="a red square and a blue circle", groups="red sqare\nblue circle")
-    with pytest.raises(JobFailed, match=r"sqare.*square"):
+    inputs_of(demo, "ConformTokenGroups").update(text="a red rabbit and a blue dog", groups="red rabit\nblue dog")
+    with pytest.raises(JobFailed, match=r"rabit.*rabbit"):
         server.run(demo)
 
 
-def test_memory_stays_flat_over_200_mixed_jobs(server, demo):
-    rng, process = random.Random(0), psutil.Process(server.process.pid)
-    outcomes, resident = [], []
-    for job in range(200):
-        kind = rng.choice(["good", "good", "good", "cancelled", "bad"])
-        colours = rng.sample(["red", "green", "blue", "white"], 2)
-        text = "a {} square and a {} circle".format(*colours) + ", flat" * rng.randrange(20)
-        inputs_of(demo, "ConformTokenGroups").update(text=text, groups="pink\nsquare" if kind == "bad" else "")
-        inputs_of(demo, "ConformGuidance").update(mode="paper" if kind == "cancelled" else "fast", refinements=200)
-        inputs_of(demo, "EmptyLatentImage").update(width=rng.choice([256, 416]), batch_size=rng.choice([1, 2]))
-        inputs_of(demo, "KSampler").update(seed=job, steps=2)
+def run_mixed_jobs(server, seeds):
+    """Good, cancelled and bad ones, and last the same good one, so that ComfyUI's cache ends alike."""
+    prompt = load_prompt(EXAMPLES / "demo.json", server)
+    for seed in seeds:
+        rng = random.Random(seed)
+        kind = ["good", "good", "cancelled", "good", "bad"][seed % 5]
+        text = "a {} cat and a {} dog".format(*rng.sample(["red", "green", "blue", "white"], 2))
+        text += ", flat" * rng.randrange(20)
+        inputs_of(prompt, "ConformTokenGroups").update(text=text, groups="pink\ncat" if kind == "bad" else "")
+        inputs_of(prompt, "ConformGuidance").update(mode="paper" if kind == "cancelled" else "fast", refinements=200)
+        inputs_of(prompt, "EmptyLatentImage").update(width=rng.choice([256, 384]), batch_size=rng.choice([1, 2]))
+        inputs_of(prompt, "KSampler").update(seed=seed, steps=2)
 
         def cancel(event, _data, kind=kind):
-            if kind == "cancelled" and event == "progress":
+            if kind == "cancelled" and event == "conform.view":
                 server.post("interrupt", {})
 
-        try:
-            server.run(demo, cancel)
-            outcomes.append((kind, "good"))
-        except JobFailed as error:
-            outcomes.append((kind, "cancelled" if "cancelled" in str(error) else "bad"))
-        resident.append(process.memory_info().rss / 2**20)
-
-    assert [outcome for outcome in outcomes if outcome[0] != outcome[1]] == []
-    growth = min(resident[-20:]) - max(resident[40:60])
-    print(f"resident memory grew by {growth:.0f} MB")
-    assert growth < 30
+        failure = {"cancelled": "cancelled", "bad": "pink"}.get(kind)
+        with pytest.raises(JobFailed, match=failure) if failure else nullcontext():
+            server.run(prompt, cancel)
+    server.run(load_prompt(EXAMPLES / "demo.json", server))
+    server.post("history", {"clear": True})
 
 
+@pytest.mark.slow
+def test_a_job_leaves_under_20_kb_behind(tmp_path):
+    jobs, most = 40, 20_000
+    (tmp_path / "custom_nodes").mkdir()
+    shutil.copy(ROOT / "tests" / "support" / "memory_gauge.py", tmp_path / "custom_nodes")
+    with running_server(tmp_path, "--cache-classic") as server:
+        run_mixed_jobs(server, range(5))
+        server.get("live_bytes")
+        run_mixed_jobs(server, range(5, 10))
+        before = server.get("live_bytes").json()
+        run_mixed_jobs(server, range(10, 10 + jobs))
+        after = server.get("live_bytes").json()
+        with_a_leak = server.get("live_bytes", leak=str(jobs * most)).json()
+    print(f"each job left {(after - before) / jobs:.0f} bytes")
+    assert after - before < jobs * most
+    assert with_a_leak - after == pytest.approx(jobs * most, rel=0.1), "the gauge is blind"
+
+
+@pytest.mark.slow
 def test_sd15_example_on_a_full_size_checkpoint_against_comfyui_without_the_pack(server, tmp_path):
     checkpoint = server.base / "models" / "checkpoints" / "random.safetensors"
     write_sd15_checkpoint(checkpoint)
