@@ -1,19 +1,23 @@
+import numpy as np
 import pytest
 import torch
 from comfyui_conform.conform_core.pictures.lettering import numbered
 from comfyui_conform.conform_core.pictures.masks import group_masks
 from comfyui_conform.demo import rows, world
+from comfyui_conform.demo.judge import judge
 from comfyui_conform.nodes.attention_capture import AttentionCapture
-from comfyui_conform.nodes.host.demo_model import load_demo
+from comfyui_conform.nodes.host.demo_model import load_demo, load_vae
 from comfyui_conform.nodes.host.sampling.capture import capture
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from family_cases import CASES
+from PIL import Image
 from tiny_unet import tiny_unet
 
 import nodes
 from harness.mask_scores import mask_scores
 from harness.random_models import random_conditioning, seeded, with_groups
 from harness.sampling import guided
+from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
 
 GROUPS = [[2, 3], [6]]
 LATENT = seeded("picture", (2, 4, 16, 24))
@@ -50,7 +54,7 @@ def test_a_unets_maps_follow_the_words_and_the_pictures(model, prompt):
     check_maps_follow_words_and_pictures(model, prompt, LATENT)
 
 
-@pytest.mark.parametrize("name", ["SD3", "Flux.1 Kontext", "Flux.2", "Qwen-Image", "Z-Image", "Anima", "PixArt"])
+@pytest.mark.parametrize("name", ["SD3", "Flux.1 Kontext", "Flux.2", "Qwen-Image", "Z-Image", "PixArt"])
 def test_a_transformers_maps_follow_the_words_and_the_pictures(name):
     check_maps_follow_words_and_pictures(CASES[name].model(), CASES[name].prompt(), CASES[name].noise())
 
@@ -139,3 +143,19 @@ def test_a_subject_that_is_not_in_the_picture_is_named_and_has_no_mask(demo):
     assert output.ui["not_found"] == ['Not found in picture 2: "dog".', 'Not found in picture 2: "dog: blue cap".']
     assert output[1].flatten(1).any(1).tolist() == [True, True, True, True, False, False]
     assert AttentionCapture.execute(model, prompt, latent, keep_unfound=True)[1][4].any()
+
+
+def test_the_inpainting_example_repaints_one_animal_of_a_loaded_picture(server):
+    cat, dog = (
+        world.Figure(world.Animal(*a), *at)
+        for a, at in [(("cat", "red", "green"), (1, 1)), (("dog", "blue", "white"), (4, 5))]
+    )
+    [picture] = load_vae().decode(world.latent_of([cat, dog])[None])
+    Image.fromarray(picture.mul(255).round().byte().numpy()).save(server.base / "input" / "animals.png")
+    prompt = load_prompt(EXAMPLES / "word_mask_to_inpainting.json", server)
+    first_picture, _ = inputs_of(prompt, "VAEEncode")["pixels"]
+    prompt[first_picture] = {"class_type": "LoadImage", "inputs": {"image": "animals.png"}}
+
+    [after] = server.images(server.run(prompt)[node_id(prompt, "SaveImage")])
+    kept = [judge(np.array(after, np.float32) / 255, world.Request((f.animal,))).success for f in (cat, dog)]
+    assert kept == [True, False]

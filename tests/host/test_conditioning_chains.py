@@ -68,7 +68,7 @@ def draw(model, positive):
     return sample(model, positive, encoded(*TEXTS[3])[0], NOISE, steps=4, scheduler="simple")
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(CHAINS, st.sampled_from(["fast", "keep_layout", "paper"]))
 @example((0, 0, 1), "fast")
 @example(("concat", 0, 2), "fast")

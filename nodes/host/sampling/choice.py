@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ....conform_core.report import Reason
 from ....conform_core.settings import Settings
+from ..families import Family
 from ..patches import runs_in_tiles
 from ..text.conditioning import (
     SCENE_KEY,
@@ -155,14 +156,16 @@ def why_leave_entry(
     return None if (reach.input_x * reach.mult).any() else WEIGHTLESS
 
 
-def why_idle(run: Run, settings: Settings) -> Reason | None:
+def why_idle(run: Run, settings: Settings, family: Family) -> Reason | None:
     has_terms = any(prompt.guide.score.terms for prompt in run.prompts)
     can_steer = any(prompt.steering.has_work for prompt in run.prompts)
     if (has_terms and run.pending) or (can_steer and run.watch.steered):
         return None
     if not has_terms and not can_steer:
         return APART_ALREADY
-    return NOTHING_TO_STEER if settings.method.updates == "none" and not can_steer else NO_STEP
+    if can_steer or settings.method.updates != "none":
+        return NO_STEP
+    return replace(NOTHING_TO_STEER, remedy="") if family.no_gradient else NOTHING_TO_STEER
 
 
 def missed_its_steering(run: Run) -> bool:

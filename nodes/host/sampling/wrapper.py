@@ -109,6 +109,9 @@ class Guidance:
         report = Report(settings.mode, len(whole.sigmas) - 1, objective=settings.objective, seed=extra_args.get("seed"))
         report.reason, report.notes = choice.reason or NOT_CALLED, choice.notes
 
+        if self.family.no_gradient and choice.entries:
+            report.notes.append(f"{self.family.no_gradient}, so this model can only be steered.")
+
         def begin(level: float) -> Run:
             course, entries = whole.joined_at(level), choice.entries
             needs_gradient = settings.method.updates != "none"
@@ -116,7 +119,7 @@ class Guidance:
             family = measured(self.family, model, entries, noise, levels, options, gradient=needs_gradient)
             rehearse(model, family, entries[0], noise, levels[:1], options)
             run = Run(model, family, settings, entries, noise, denoise_mask, course, shift, report, self.observe)
-            report.steps, report.reason = len(levels) - 1, why_idle(run, settings)
+            report.steps, report.reason = len(levels) - 1, why_idle(run, settings, family)
             report.notes.append(family.note)
             return run
 
@@ -150,6 +153,8 @@ def with_guidance(model: Any, mode: Any, strength: float, observe: Observer, **k
     family, is_auto = family_of(model.model), mode == "auto"
     # Until a run's steps are known, auto is what it would be at ordinary step counts.
     settings = Settings(auto_mode(family.from_paper, FEWEST_PAPER_STEPS) if is_auto else mode, strength, **knobs)
+    if family.no_gradient and (is_auto or mode == "fast"):
+        settings, is_auto = replace(settings, mode="keep_layout"), False
     model.add_wrapper_with_key(WrappersMP.SAMPLER_SAMPLE, WRAPPER_KEY, Guidance(family, settings, observe, is_auto))
     if settings.method.updates != "none":
         model.add_wrapper_with_key(WrappersMP.PREPARE_SAMPLING, WRAPPER_KEY, Reservation(family, settings.mode))
