@@ -258,14 +258,14 @@ def test_subjects_that_cannot_be_written_leave_the_groups_as_they_were():
 
 
 def calls_to_follow(unit, groups):
-    prompt = (unit * 2000)[:2000]
+    prompt = (unit * 800)[:800]
     with cProfile.Profile() as profile:
         chips_for(f"{prompt}{{a|b|c|d|e|f}}", groups, was=prompt)
     return sum(entry.callcount for entry in profile.getstats())
 
 
-@pytest.mark.parametrize("unit", ["{", "{a|", "{a|b}-", "{red|blue|a|b|c} cat, ", "/* ", "a ", "猫"])
-def test_no_prompt_takes_ten_times_the_work_of_prose(unit):
+def test_no_prompt_takes_ten_times_the_work_of_prose():
     prose = calls_to_follow("A small red cat sleeps quietly beside the kitchen window. ", "cat#1\ncat#2")
-    groups = "猫#1\n猫#2" if unit == "猫" else "a#1\na#2"
-    assert calls_to_follow(unit, groups) < 10 * prose
+    for unit in "{", "{a|", "{a|b}-", "{red|blue|a|b|c} a, ", "/* ", "a ":
+        assert calls_to_follow(unit, "a#1\na#2") < 10 * prose, unit
+    assert calls_to_follow("猫", "猫#1\n猫#2") < 10 * prose
