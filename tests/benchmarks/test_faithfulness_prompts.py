@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.faithfulness.english import COLOURS, NUMBERS, plural, singular
-from benchmarks.faithfulness.prompt_sets import ANIMALS, OBJECTS, REAL_SETS
+from benchmarks.faithfulness.prompt_sets import ANIMALS, OBJECTS
 from benchmarks.faithfulness.prompts import choose_prompts, load_cases
 from benchmarks.faithfulness.records import BenchmarkError, Subject
 from benchmarks.faithfulness.subjects import derive_subjects
@@ -61,8 +61,8 @@ def test_the_papers_sets_have_each_pair_once(name, size, coloured):
         assert (sum(subject.count or 0 for subject in case.subjects) > 2) == (name == "multi-object")
 
 
-@pytest.mark.parametrize("name", REAL_SETS)
-def test_the_pack_reads_the_built_in_prompts_as_they_are_meant(name):
+@pytest.mark.parametrize("name", ["multi-object", "position", "count"])
+def test_the_pack_is_asked_for_the_places_and_counts_that_are_judged(name):
     for case in load_cases(name):
         read = [(subject.phrase, subject.count, subject.place) for subject in derive_subjects(case.text)]
         assert read == [(subject.phrase, subject.count, subject.place) for subject in case.subjects]
@@ -93,7 +93,7 @@ def test_plurals(one, many):
         ("TWO RED APPLES, 3 Mice", [("TWO RED APPLES", "apple", ("red",), 2), ("3 Mice", "mouse", (), 3)]),
         ("The car is red.", [("The car is red", "car", ("red",))]),
         ("a chair made of wood", [("a chair made of wood", "chair", ("wood",))]),
-        ("a pink Piñata by a café", [("a pink Piñata", "piñata", ("pink",)), ("a café", "café")]),
+        ("a pink Piñata and a dog", [("a pink Piñata", "piñata", ("pink",)), ("a dog", "dog")]),
         ("a man without a hat", [("a man", "man")]),
         (
             "a cat with a red cap to the left of a dog",

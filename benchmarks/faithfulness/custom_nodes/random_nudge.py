@@ -23,7 +23,7 @@ def at_random(executor: Any, guider: Any, sigmas: Tensor, extra_args: dict[str, 
     def begin(*args: Any) -> Any:
         run = plan(*args)
         run.watch = type(run.watch)()
-        for prompt in run.prompts:
+        for prompt in (prompt for prompt in run.prompts if prompt.guide.score.terms):
             prompt.nudges = nudges
         return run
 
