@@ -41,7 +41,7 @@ def needs_in_run(landscape, latent):
 
 
 @pytest.mark.parametrize("name", ["SD15", "sd3.5-medium", "flux", "qwen-image", "z-image", "krea2", "anima"])
-def test_the_estimate_covers_the_measured_peak_and_is_not_far_above_it(name):
+def test_the_estimate_covers_the_measured_peak_without_doubling_it(name):
     def visit(landscape, latent):
         peaks = []
         for landscape.gradient_pass.saving in (Saving.KEEP_ACTIVATIONS, Saving.RECOMPUTE_BLOCKS):
@@ -49,10 +49,9 @@ def test_the_estimate_covers_the_measured_peak_and_is_not_far_above_it(name):
         return *peaks, needs_in_run(landscape, latent)
 
     kept, recomputed, estimate = explore(*subject(name), visit, "fast")
-    print("RATIO", name, estimate.holding(0) / kept, estimate.least(1) / recomputed)
     assert recomputed < kept
-    assert kept < estimate.holding(0) < 2.5 * kept
-    assert recomputed < estimate.least(1) < 2.5 * recomputed
+    assert kept < estimate.holding(0) < 2 * kept
+    assert recomputed < estimate.least(1) < 2 * recomputed
 
 
 def test_with_room_for_half_the_activations_only_the_first_blocks_are_recomputed(monkeypatch):
@@ -84,11 +83,11 @@ def test_a_device_with_no_fused_backward_keeps_no_token_by_token_matrix(monkeypa
         found = []
         return peak_bytes(lambda: found.append(landscape.gradient(latent)), CPU), found[0]
 
-    fused_needs, (_, expected) = needs(model, positive, noise.shape), explore(model, positive, noise, visit, "fast")
+    fused_needs, (usual, expected) = needs(model, positive, noise.shape), explore(model, positive, noise, visit, "fast")
     with sdpa_kernel(SDPBackend.MATH):
         peak, gradient = explore(model, positive, noise, visit, "fast")
         assert needs(model, positive, noise.shape).least(1) == fused_needs.least(1) + attention.WORKSPACE
-    assert peak < matrix
+    assert peak < usual + matrix / 2
     assert (gradient - expected).norm() < 1e-4 * expected.norm()
 
 
