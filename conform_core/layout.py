@@ -1,5 +1,6 @@
 """Losses on where a subject is and how many there are. Maps are (batch, subject, height, width)."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -12,8 +13,8 @@ from .scene import Place
 # On coordinates from 0 to 1.
 GAP = 0.5  # asked between the centres of a subject on the left and one on the right
 MIDDLE = 0.05  # how far a centred subject may stray
-SPREAD = 0.12  # one instance's standard deviation
-APART = 0.25  # the least distance between two instances
+SPREAD = 0.1  # one instance's standard deviation
+APART = 0.45  # the least distance between two instances
 
 SIDES = {"top": (0, 0, 0.5 - GAP / 2), "bottom": (0, 0.5 + GAP / 2, 1)}
 SIDES |= {"left": (1, 0, 0.5 - GAP / 2), "right": (1, 0.5 + GAP / 2, 1)}
@@ -28,6 +29,18 @@ def coordinates(like: Tensor) -> Tensor:
 def centres(maps: Tensor) -> Tensor:
     """Down and across: (batch, subject, 2)."""
     return distribution(maps) @ coordinates(maps)
+
+
+def unsettled(maps: Tensor) -> Tensor:
+    """How far each subject is from having ground of its own: its fair share of the picture, or less.
+
+    For a map that is even over an area and meets no other, the sum below is 1 over that area. The setting counts as
+    one more subject.
+    """
+    own = distribution(maps)
+    ground = F.normalize(own, p=1, dim=1, eps=1e-30)
+    density = own.shape[-1] * (own.square() * ground**3).sum(-1)
+    return (math.log(maps.shape[1] + 1) - (density + FLOOR).log()).relu().mean(1)
 
 
 def bounds(place: Sequence[Place]) -> list[tuple[float, float]]:
@@ -52,7 +65,8 @@ def instances(noun: Tensor, count: int) -> Tensor:
     for _ in range(count):
         distance = (cells - cells[heights.argmax(1), None]).norm(dim=-1)
         blobs.append((-0.5 * (distance / SPREAD) ** 2).softmax(-1))
-        heights = heights.masked_fill(distance < APART, -1)
+        # Where no cell is far enough from the peaks so far, the farthest wins.
+        heights = torch.where(distance < APART, heights.minimum(distance - 1), heights)
     return torch.stack(blobs, 1)
 
 

@@ -76,8 +76,19 @@ class Scene(Generic[T]):
         return tuple(dict.fromkeys(word for subject in self.subjects for word in subject.words))
 
     @property
+    def has_places(self) -> bool:
+        return any(subject.place for subject in self.subjects)
+
+    @property
+    def has_parts_to_bind(self) -> bool:
+        """Whether a word that describes one part could land on another."""
+        parts = [part for subject in self.subjects for part in subject.parts]
+        return len(parts) > 1 and any(part.attributes for part in parts)
+
+    @property
     def can_be_guided(self) -> bool:
-        return len(self.subjects) > 1 or any(subject.place or subject.count > 1 for subject in self.subjects)
+        has_counts = any(subject.count > 1 for subject in self.subjects)
+        return len(self.subjects) > 1 or self.has_places or has_counts or self.has_parts_to_bind
 
     def map(self, convert: Callable[[T], Iterable[U]]) -> "Scene[U]":
         """The scene with each word replaced by all that `convert` gives for it."""

@@ -17,9 +17,12 @@ ROUNDING = 1e-4
 # A run of one sliver, such as a refiner's last step, would otherwise stand for billions.
 MOST_STEPS = 1000
 # As shares of the window. At pure noise no map says where its subject will be, and later the layout is fixed.
-FAST_SPAN = (0.4, 0.9)
+FAST_SPAN = (0.6, 1.0)
+MOVING_SPAN = (0.4, 0.9)  # a subject must be sent to its place before it settles elsewhere
+STEPS_PER_UPDATE = 8
+# As progress. Steering waits until each subject has its place, and looks again as the outlines sharpen.
 STEER_FROM = 0.5
-READ_AT = (0.5, 0.625)
+READ_AGAIN = 0.5
 
 
 @dataclass(frozen=True)
@@ -57,11 +60,15 @@ def fast_update_count(steps: float, passes_per_step: int, cost: float) -> int:
 
 
 def plan(
-    progress: Sequence[float], settings: Settings, calibration: Calibration, passes_per_step: int = 2
+    progress: Sequence[float],
+    settings: Settings,
+    calibration: Calibration,
+    passes_per_step: int = 2,
+    moves: bool = False,
 ) -> list[Step]:
     """The guided steps of a run, given its progress before each step and after the last.
 
-    `passes_per_step` is 2 with classifier-free guidance and 1 without.
+    `passes_per_step` is 2 with classifier-free guidance and 1 without. `moves` says that a subject has a place to go.
     """
     if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0 or settings.method.updates == "none":
         return []
@@ -87,10 +94,14 @@ def plan(
         ]
 
     # A run over part of the way gets its share of a whole run's updates.
-    count = fast_update_count(whole_run_steps(progress), passes_per_step, calibration.fast_cost)
-    size = settings.strength * min(calibration.fast_reach / count, calibration.fast_limit)
-    start, end = (settings.window * share for share in FAST_SPAN)
-    held = steps_holding((start + (end - start) * (n + 0.5) / count for n in range(count)), progress)
+    steps = whole_run_steps(progress)
+    count = fast_update_count(steps, passes_per_step, calibration.fast_cost)
+    count = count if moves else min(count, max(1, steps // STEPS_PER_UPDATE))
+    reach = calibration.moving_reach if moves else calibration.fast_reach
+    size = settings.strength * min(reach / count, calibration.fast_limit)
+    start, end = (settings.window * share for share in (MOVING_SPAN if moves else FAST_SPAN))
+    points = (start + (end - start) * (n + 0.5) / count for n in range(count))
+    held = [min(i, window[-1]) for i in steps_holding(points, progress) if window]
     if progress[0] < ROUNDING and len(progress) > 2 and progress[1] <= settings.window + ROUNDING:
         held = [max(i, 1) for i in held]  # a few-step run's first step is long, and starts at pure noise
     return [Step(i, updates, size, clock[i]) for i, updates in sorted(Counter(held).items())]
@@ -109,5 +120,9 @@ def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step]) 
     if not settings.method.steers or settings.strength == 0 or progress[-1] <= progress[0]:
         return Watch()
     steered = [i for i in range(1, len(progress) - 1) if progress[i] + 0.01 >= STEER_FROM]
-    read = [*(step.index - 1 for step in steps[:1]), *(i - 1 for i in steered[:1]), *steps_holding(READ_AT, progress)]
+    read = [
+        *(step.index - 1 for step in steps[:1]),
+        *(i - 1 for i in steered[:1]),
+        *steps_holding([READ_AGAIN], progress),
+    ]
     return Watch(frozenset(i for i in read if 0 <= i < len(progress) - 2), frozenset(steered))

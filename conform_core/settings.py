@@ -55,15 +55,17 @@ class Calibration:
     """Step sizes, in units of the model's unit-variance input, and the price of a gradient."""
 
     paper_rate: float = 20.0  # multiplies the raw gradient; the paper's, for SD1.5
-    fast_reach: float = 0.054  # RMS of all fast updates together; JEDI's 18 steps of 0.003
+    fast_reach: float = 0.02  # RMS of all fast updates together; more draws extra subjects
     fast_limit: float = 0.02  # RMS of one fast update at most; RTD's single step
     fast_cost: float = 2.3  # time of one fast gradient through every layer, in plain forward passes
     sharpness: float = 100.0  # multiplies the maps before the softmax over tokens; Attend-and-Excite's, for SD1.x
+    moving_reach: float = 0.054  # in place of `fast_reach` where a subject has a place; JEDI's 18 steps of 0.003
 
     def for_latent(self, numbers: int) -> "Calibration":
-        """Both published sizes are for a latent of 65,536 numbers. A smaller one gets steps of the same length."""
-        growth = max(1, math.sqrt(65_536 / numbers))
-        return replace(self, fast_reach=growth * self.fast_reach, fast_limit=growth * self.fast_limit)
+        """A latent smaller than SD1.5's gets steps as long as SD1.5's, and so a larger RMS."""
+        growth = max(1, math.sqrt(16_384 / numbers))
+        sizes = ("fast_reach", "fast_limit", "moving_reach")
+        return replace(self, **{name: growth * getattr(self, name) for name in sizes})
 
 
 def parse_points(text: str) -> tuple[float, ...]:

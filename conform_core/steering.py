@@ -12,15 +12,12 @@ from torch import Tensor
 
 from .maps import blur
 from .objectives import distribution
-from .roles import summed
-from .scene import Scene
+from .roles import Roles, summed
 
 # FreeFuse's published biases.
 OWN, OTHERS = 1.0, -5.0
 FOCUS = 4  # the power that turns maps into shares
-BLURS = 2
-PART_NOUNS = True
-SIBLINGS = False
+MOST_STRENGTH = 2
 KERNEL_ALIGNMENT = 8
 
 
@@ -31,49 +28,24 @@ class Bias(NamedTuple):
     words: Tensor  # (word, channel)
 
 
-def steered_words(scene: Scene[int]) -> list[tuple[int, ...]]:
-    """Per subject, what could bleed onto another. Its nouns stay as they are, since they make the layout."""
-    if not PART_NOUNS:
-        return [tuple(w for p in s.phrases for w in p.attributes) for s in scene.subjects]
-    return [tuple(word for word in subject.words if word not in subject.nouns) for subject in scene.subjects]
-
-
-def territories(maps: Tensor) -> Tensor:
-    """Each map's share of each place."""
-    for _ in range(BLURS):
-        maps = blur(maps)
-    return (FOCUS * distribution(maps).clamp(min=1e-30).log()).softmax(1).view_as(maps)
+def territories(subjects: Tensor) -> Tensor:
+    """Each subject's share of each place, from its nouns' map."""
+    shapes = distribution(blur(blur(subjects)))
+    return (FOCUS * shapes.clamp(min=1e-30).log()).softmax(1).view_as(subjects)
 
 
 class Steering:
-    def __init__(self, roles, strength: float) -> None:
-        self.roles, self.strength = roles, min(strength, 2)
-        scene = roles.scene
-        self.rows = []  # (subject, sibling nouns, index, words)
-        channels = []
-        for n, (subject, words) in enumerate(zip(scene.subjects, steered_words(scene), strict=True)):
-            if SIBLINGS and len(subject.parts) > 1:
-                inner = [w for p in subject.parts for w in p.attributes]
-                words = tuple(w for w in words if w not in inner)
-                for i, part in enumerate(subject.parts):
-                    self.rows.append((n, subject.parts, i))
-                    channels.append(part.attributes)
-            if len(scene.subjects) > 1 and words:
-                self.rows.append((n, None, 0))
-                channels.append(words)
-        self.words = torch.tensor([[w in c for c in channels] for w in range(roles.words)], dtype=torch.float32)
-        self.has_work = bool(channels)
+    """It has a channel for each subject, and steers all of its words but its nouns, which make the layout."""
+
+    def __init__(self, roles: Roles, strength: float) -> None:
+        subjects = roles.scene.subjects
+        self.roles, self.strength = roles, min(strength, MOST_STRENGTH)
+        self.has_work = len(subjects) > 1 and any(len(subject.words) > len(subject.nouns) for subject in subjects)
 
     def bias(self, maps: Tensor) -> Bias:
+        """From the maps of the scene's words."""
         own = territories(summed(maps, self.roles.subjects))
-        shares = []
-        for n, parts, i in self.rows:
-            share = own[:, n]
-            if parts:
-                share = share * territories(torch.stack([maps[:, list(p.nouns)].mean(1) for p in parts], 1))[:, i]
-            shares.append(share)
-        pixels = self.strength * (OTHERS + (OWN - OTHERS) * torch.stack(shares, 1).nan_to_num(1))
-        return Bias(pixels, self.words)
+        return Bias(self.strength * (OTHERS + (OWN - OTHERS) * own), self.roles.descriptions.mT)
 
 
 def with_bias(q: Tensor, k: Tensor, v: Tensor, by_query: Tensor, by_key: Tensor, scale: float) -> tuple[Tensor, ...]:

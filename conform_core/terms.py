@@ -57,7 +57,7 @@ def contrast(at: Reading) -> Tensor:
     if at.previous is None and at.roles.has_pairs:
         return objectives.info_nce(features, labels, at.settings.temperature)
     # With nothing else to pair with, each token pairs with itself, which leaves the push between subjects.
-    earlier = features.detach() if at.previous is None else summed(at.previous, at.roles.owner_words)
+    earlier = features if at.previous is None else summed(at.previous, at.roles.owner_words)
     return objectives.info_nce(torch.cat([features, earlier], 1), labels.repeat(2), at.settings.temperature)
 
 
@@ -68,6 +68,10 @@ def ownership(at: Reading) -> Tensor:
 def binding(at: Reading) -> Tensor:
     """CONFORM's loss again, on the parts: each colour with its part, and apart from the other parts."""
     return objectives.info_nce(summed(at.words, at.roles.part_words), at.roles.part_labels, at.settings.temperature)
+
+
+def focus(at: Reading) -> Tensor:
+    return layout.unsettled(at.subjects)
 
 
 def place(at: Reading) -> Tensor:
@@ -100,30 +104,32 @@ def has_rivals(scene: Scene[int]) -> bool:
     return len(scene.subjects) > 1
 
 
-def has_rival_parts(scene: Scene[int]) -> bool:
-    parts = [part for subject in scene.subjects for part in subject.parts]
-    return len(parts) > 1 and any(len(part.words) > 1 for part in parts)
+def has_several_things(scene: Scene[int]) -> bool:
+    return sum(len(subject.phrases) for subject in scene.subjects) > 1
 
 
 CONTRAST = Term(contrast, has_rivals)
 OWNERSHIP = Term(ownership, lambda scene: has_rivals(scene) and any(subject.parts for subject in scene.subjects), 0.5)
-BINDING = Term(binding, has_rival_parts, 0.5)
-PLACE = Term(place, lambda scene: any(subject.place for subject in scene.subjects), 2)
+BINDING = Term(binding, lambda scene: scene.has_parts_to_bind, 0.25)
+FOCUS = Term(focus, has_rivals)
+PLACE = Term(place, lambda scene: scene.has_places, 10)
 COUNT = Term(count, lambda scene: any(subject.count > 1 for subject in scene.subjects))
-PRESENCE = Term(attend_and_excite, has_rivals)
+PRESENCE = Term(attend_and_excite, has_several_things)
 
 OBJECTIVES: dict[Objective, tuple[Term, ...]] = {
     "conform": (CONTRAST, OWNERSHIP, BINDING),
     "attend_and_excite": (
         replace(PRESENCE, reached_goal=lambda at: attend_and_excite(at) <= 1 - PEAK_GOALS[at.stage]),
     ),
-    "divide_and_bind": (Term(divide_and_bind, has_rivals, reached_goal=is_divided),),
+    "divide_and_bind": (Term(divide_and_bind, has_several_things, reached_goal=is_divided),),
     "a_star": (Term(a_star, has_rivals),),
 }
 
 
 def terms_for(scene: Scene[int], settings: Settings) -> list[Term]:
-    terms = (*OBJECTIVES[settings.objective], PLACE, COUNT, replace(PRESENCE, weight=settings.presence))
+    terms = [*OBJECTIVES[settings.objective], PLACE, COUNT, replace(PRESENCE, weight=settings.presence)]
+    if settings.objective == "conform" and settings.method.focuses:
+        terms.append(FOCUS)
     return [term for term in terms if term.weight and term.applies(scene)]
 
 

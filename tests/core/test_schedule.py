@@ -46,11 +46,12 @@ def test_splitting_a_run_changes_no_update(count, mode, data):
 
 
 @pytest.mark.parametrize(("count", "passes", "allowed"), [(50, 2, 0.15), (20, 2, 0.3), (20, 1, 0.3), (8, 1, 0.4)])
-@given(cost=st.floats(0.2, 3))
-def test_fast_mode_keeps_to_its_time_and_to_published_step_sizes(count, passes, allowed, cost):
-    steps = plan(even(count), Settings("fast"), Calibration(fast_cost=cost), passes)
+@given(cost=st.floats(0.2, 3), moves=st.booleans())
+def test_fast_mode_keeps_to_its_time_and_to_published_step_sizes(count, passes, allowed, cost, moves):
+    steps = plan(even(count), Settings("fast"), Calibration(fast_cost=cost), passes, moves)
     assert 0 < sum(step.updates for step in steps) * cost <= allowed * count * passes
     assert all(step.size <= 0.02 for step in steps)
+    assert 0.0199 < sum(step.size * step.updates for step in steps) < 0.0541
 
 
 @given(st.lists(st.floats(1e-12, 0.999), max_size=20, unique=True))
@@ -76,7 +77,7 @@ def test_steering_starts_after_attention_has_been_read_and_lasts_to_the_end(coun
     assert bool(steps) == (mode == "fast")
     assert min(watched.steered) - 1 in watched.read
     assert max(watched.steered) == count - 1
-    assert len(watched.read) <= 4
+    assert len(watched.read) <= 3
 
 
 def test_paper_mode_leaves_ordinary_steps_alone():
@@ -84,7 +85,7 @@ def test_paper_mode_leaves_ordinary_steps_alone():
     assert not watched.read | watched.steered
 
 
-@pytest.mark.parametrize(("numbers", "rms"), [(1024, 0.16), (16_384, 0.04), (65_536, 0.02), (262_144, 0.02)])
+@pytest.mark.parametrize(("numbers", "rms"), [(1024, 0.08), (16_384, 0.02), (65_536, 0.02), (262_144, 0.02)])
 def test_one_rule_gives_the_step_for_every_latent_size(numbers, rms):
     assert Calibration().for_latent(numbers).fast_limit == pytest.approx(rms)
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from conform_core.guide import Guide
 from conform_core.layout import GAP, centres, miscount, misplacement
+from conform_core.maps import blur
 from conform_core.scene import Phrase, Scene, Subject
 from conform_core.schedule import Step
 from conform_core.settings import Settings
@@ -92,6 +93,6 @@ def test_a_lone_subject_is_pulled_to_its_place_and_no_further(place, rows, colum
 
 @given(st.integers(2, 5))
 def test_the_asked_number_of_blobs_has_the_lowest_count_loss(asked):
-    corners = [(1, 1), (11, 11), (1, 11), (11, 1), (6, 6), (6, 13)]
-    pictures = [sum(box((y, y + 4), (x, x + 3)) for y, x in corners[:n]) / n for n in range(1, 7)]
+    corners = [(0, 0), (12, 12), (0, 12), (12, 0), (6, 6), (6, 12)]
+    pictures = [blur(blur(sum(box((y, y + 4), (x, x + 4)) ** 2 for y, x in corners[:n]))) for n in range(1, 7)]
     assert miscount(torch.stack(pictures), asked).argmin() == asked - 1

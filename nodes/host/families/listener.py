@@ -16,8 +16,7 @@ class Site(NamedTuple):
 
     grid: tuple[int, ...]
     first_pixel: int  # the query at which the picture starts, row by row; from the end if negative
-    text: range  # the keys that hold the conditioning, with any padding that the model adds to it
-    padded_left: bool = False
+    text: range  # the keys that hold the conditioning
 
     def pixels(self, queries: int) -> slice:
         first = self.first_pixel % queries
@@ -27,10 +26,6 @@ class Site(NamedTuple):
         """Of (batch, head, query, any), every `stride`th pixel down and across: (batch, head, height, width, any)."""
         picture = by_query[:, :, self.pixels(by_query.shape[2])].unflatten(2, self.grid)
         return picture if stride == 1 else picture[:, :, stride // 2 :: stride, stride // 2 :: stride]
-
-    def first_word(self, prompt_tokens: int) -> int:
-        """Where among `text` a conditioning of this length starts."""
-        return len(self.text) - prompt_tokens if self.padded_left else 0
 
 
 class Call(NamedTuple):

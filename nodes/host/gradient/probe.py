@@ -64,8 +64,7 @@ class Probe(Listener):
                 f"CONFORM: the groups reach token {self.last_position + 1}, but the model sees only {len(site.text)}. "
                 "Put CONFORM Token Groups after the node that shortens the conditioning."
             )
-        first = site.text.start + site.first_word(self.prompt_tokens)
-        return self.positions + first if first else self.positions
+        return self.positions + site.text.start
 
     def layer(self, tap: Tap, site: Site, call: Call, may_thin: bool = False) -> Tensor:
         """Each head's maps: (batch, head, token, height, width).

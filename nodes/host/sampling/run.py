@@ -38,7 +38,8 @@ class Run:
         taps = (family.taps if settings.method.chooses_heads else family.paper_taps)(model.diffusion_model)
         self.prompts = [GuidedPrompt(model, family, taps, settings, entry, noise, denoise_mask) for entry in entries]
         calibration = Calibration().for_latent(noise[0].numel())
-        steps = plan(course.progress, settings, calibration, course.passes_per_step)
+        moves = any(prompt.trace.scene.has_places for prompt in self.prompts)
+        steps = plan(course.progress, settings, calibration, course.passes_per_step, moves)
         self.watch = watch(course.progress, settings, steps)
         self.pending = deque(steps)
         self.has_work = bool(self.prompts and (steps or self.watch.steered))
