@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from ..scene import Subject
 from .contradictions import contradictions
@@ -38,10 +39,10 @@ class Writer:
         return "\n".join(self._line(subject, numbered) for subject in subjects)
 
     def _misread(self, text: str, subjects: Sequence[Subject[Run]]) -> list[Run]:
-        wanted = [phrase.words for subject in subjects for phrase in subject.phrases]
         read = match_lines(self.prompt, self.reading, parse_groups(text), strict=False)
-        got = {frozenset().union(*phrase.words) for subject in read for phrase in subject.phrases}
-        return [run for runs in wanted if frozenset().union(*runs) not in got for run in runs]
+        wanted, got = ([phrase.words for subject in some for phrase in subject.phrases] for some in (subjects, read))
+        pairs = zip_longest(wanted, got, fillvalue=())
+        return [run for runs, others in pairs if set().union(*runs) != set().union(*others) for run in runs]
 
     def _line(self, subject: Subject[Run], numbered: set[Run]) -> str:
         owner, *parts = (self._pattern(phrase.words, numbered) for phrase in (subject.owner, *subject.parts))
