@@ -24,11 +24,11 @@ _SETS = {
 
 
 def is_read_right(case: public_sets.Case) -> bool:
-    """Each thing is a phrase of its own, with its place and its count, and there is nothing else."""
+    """Each thing is a subject with its place and count, and there is nothing else. After "with", it is a part."""
     found = [
         (phrase.label.lower(), " ".join(subject.place), subject.count)
         for subject in resolve_groups(case.prompt).scene.subjects
-        for phrase in subject.phrases
+        for phrase in (subject.phrases if " with " in case.prompt else [subject.owner])
     ]
 
     def is_found(thing: public_sets.Thing) -> bool:

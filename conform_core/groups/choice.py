@@ -31,12 +31,14 @@ def choose_subjects(discourse: Discourse) -> tuple[list[Mention], int]:
 def _sure_subjects(discourse: Discourse) -> list[Mention]:
     for one, _, other in discourse.relations:
         one.is_related = other.is_related = True
-    free = [each for each in discourse.mentions if each.is_free and (each.kind != "name" or each.owned or each.place)]
+    free = [
+        each for each in discourse.mentions if each.is_free and (each.kind != "name" or each.is_dressed or each.place)
+    ]
     first = next(iter(free), None)
     free = without_repeats(free, discourse.layout.people)
-    is_dressed = any(each.kind in ("body", "person") for each in discourse.mentions)
+    has_wearer = any(each.kind in ("body", "person") for each in discourse.mentions)
     things = [
-        each for each in free if not each.is_being and not _may_be_a_part(each, is_dressed, discourse.layout.people)
+        each for each in free if not each.is_being and not _may_be_a_part(each, has_wearer, discourse.layout.people)
     ]
     characters = [each for each in free if each.is_being]
     if discourse.is_short:
@@ -49,10 +51,10 @@ def _sure_subjects(discourse: Discourse) -> list[Mention]:
     return [each for each in free if each in chosen]
 
 
-def _may_be_a_part(thing: Mention, is_dressed: bool, people: int) -> bool:
+def _may_be_a_part(thing: Mention, has_wearer: bool, people: int) -> bool:
     """Among a character's tags, an umbrella may be in her hand, and a hat on her head."""
     is_own_thing = thing.phrase.is_determined("indefinite", "number") or thing.is_related
-    return (thing.kind in WORN and is_dressed and not is_own_thing) or (thing.phrase.is_tag and people > 0)
+    return (thing.kind in WORN and has_wearer and not is_own_thing) or (thing.phrase.is_tag and people > 0)
 
 
 def _is_setting(thing: Mention) -> bool:
@@ -73,15 +75,14 @@ def _is_character(being: Mention, is_first: bool) -> bool:
     phrase = being.phrase
     if being.place or not being.words or phrase.head.is_a("head_count") or being.kind == "name":
         return True
-    is_dressed = any(part.kind in WORN for part in being.owned)
-    if is_first and (is_dressed or not phrase.after.is_a("genitive")):
+    if is_first and (being.is_dressed or not phrase.after.is_a("genitive")):
         return True
     if phrase.is_determined("definite"):
-        return bool(being.colours or (is_dressed and being.gender))
+        return bool(being.colours or (being.is_dressed and being.gender))
     is_mentioned = phrase.link.key in ("for", "of", "into") or phrase.after.is_a("genitive")
     is_introduced = phrase.is_determined("singular", "number") and not (is_mentioned or is_anyone(phrase))
     is_early = being.sentence == 1 and not _is_setting(being)
-    return is_dressed or (is_introduced and bool(phrase.attributes or being.count or being.gender or is_early))
+    return being.is_dressed or (is_introduced and bool(phrase.attributes or being.count or being.gender or is_early))
 
 
 def _stands_out(thing: Mention, is_first: bool) -> bool:

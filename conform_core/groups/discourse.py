@@ -176,7 +176,7 @@ class Discourse:
         if phrase.link.is_a("made_of"):
             return self._actor(phrase)
         is_content = last and [term.key for term in phrase.lead] == ["of"] and last.kind in ("thing", "garment")
-        return last if is_content and phrase.kind != "name" else None
+        return last if is_content else None
 
     def _owner(self, new: Mention) -> tuple[bool, Mention | None]:
         """Whether it is a part, and whose. A part whose owner is in doubt has none, and is left out."""
@@ -196,15 +196,18 @@ class Discourse:
                 return True, None if owner and self._is_shared(owner, phrase) else owner
         if self._listed and _continues(self._listed[1], new, self.is_short):
             return True, self._listed[0]
-        is_article = self.is_short and new.kind == "garment" and phrase.is_determined("indefinite", "number")
-        if is_worn and (self._memory.beings or self._is_one_character) and not (is_article and not phrase.verbs):
+        # "a bird and green glasses"
+        is_listed = link.key == "and" and self._last is not None and self._last.is_being
+        is_apart = (
+            self.is_short and new.kind == "garment" and (is_listed or phrase.is_determined("indefinite", "number"))
+        )
+        if is_worn and (self._memory.beings or self._is_one_character) and not (is_apart and not phrase.verbs):
             if not self._focus and self._is_one_character:
                 self._focus = self._unnamed()
-            return True, None if self._is_crowded or (self._focus and self._is_many(self._focus)) else self._focus
+            is_anyones = len(self._memory.beings) > 1 and phrase.is_determined("definite")
+            is_shared = self._focus and self._focus.is_group and self._focus.is_person
+            return True, None if self._is_crowded or is_anyones or is_shared else self._focus
         return False, None
-
-    def _is_many(self, owner: Mention) -> bool:
-        return owner.is_group and owner.is_person
 
     def _is_shared(self, owner: Mention, phrase: Phrase) -> bool:
         """In "a man and a woman in red hats", both wear one."""

@@ -21,7 +21,7 @@ _ASIDE = re.compile(
     r"""
       \A\W{0,9}you\ are\ an?\ [^.\n]*                                 # a role for a language model
     | \bnegative(?:\ prompt)?\ ?:[^\n]*
-    | (?<=\w)[\ ,:]{1,3}["\u201c][^"\u201c\u201d\n]*["\u201d]         # lettering
+    | (?<=\w)(?:[\s,:]{1,3}["\u201c][^"\u201c\u201d\n]*["\u201d])+    # lettering
     | (?<=\w)[\ :]{1,3}'[^'\n]{1,80}'(?!\w)
     | (?<![^\s,(])(?:@|artist:)[^,.\n]*
     | (?:\b(?:art|artwork|painting|drawing|photo|inspired|painted|drawn|illustrated|photographed|designed)\ by

@@ -72,7 +72,9 @@ def singular(key: str) -> str:
     ):
         return key
     stems = [key[: -2 if key.endswith("sses") else -1], key.removesuffix("es"), key.removesuffix("ies") + "y"]
-    stems += [key.removesuffix("ves") + ending for ending in ("f", "fe")]
+    stems += (
+        [key[:-3] + "f", key[:-3] + "fe"] if key.endswith(("lves", "ives", "oaves", "ieves", "ooves", "arves")) else []
+    )
     stems = [stem for stem in stems if stem != key and listed(stem)]
     return next((stem for stem in stems if not listed(stem).isdisjoint(VISIBLE)), stems[0] if stems else key[:-1])
 

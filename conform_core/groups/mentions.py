@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ..scene import Place
-from .lexicon import BEINGS
+from .lexicon import BEINGS, WORN
 from .phrases import Phrase
 from .reading import Thing
 
@@ -50,6 +50,10 @@ class Mention(Thing):
     @property
     def is_person(self) -> bool:
         return self.kind in ("person", "name")
+
+    @property
+    def is_dressed(self) -> bool:
+        return any(part.kind in WORN for part in self.owned)
 
     def could_be(self, gender: str) -> bool:
         return not (self.gender and gender) or self.gender == gender

@@ -63,6 +63,8 @@ class Phrase:
         is_counted = self.is_determined("indefinite", "number")
         if kind not in WORN and not self.determiners and not self.attributes and not all(t.classes for t in self.nouns):
             return "name" if kind not in ("abstract", "place") or not self.nouns[0].classes else kind
+        if self.head.key == "top" and len(self.terms) == 1:
+            return "abstract"
         if self.head.classes <= {"s"}:
             return "thing" if is_coloured or is_counted else "abstract"
         if self.head.is_a("also_thing") and kind not in VISIBLE:
@@ -127,8 +129,11 @@ def find_phrases(terms: list[Term]) -> list[Phrase]:
 
     for (term, role), (_, next_role) in pairwise([*tagged, (FULL_STOP, Role.GRAMMAR)]):
         phrase = phrases[-1]
+        if role in (Role.ATTRIBUTE, Role.PASSED_OVER) and next_role is Role.NOUN and _is_modifier(phrase, term):
+            phrase.attributes += phrase.nouns
+            phrase.nouns = []
         if role is Role.NOUN:
-            (begin(term) if phrase.nouns and _starts_another(phrase.head, term) else phrase).nouns.append(term)
+            (begin(term) if phrase.nouns and _starts_another(phrase, term) else phrase).nouns.append(term)
         elif role is Role.ATTRIBUTE:
             if phrase.nouns and term.is_a("also_thing") and next_role not in (Role.NOUN, Role.ATTRIBUTE):
                 phrase.nouns.append(term)
@@ -205,9 +210,17 @@ def _settle(phrase: Phrase, after: Term) -> None:
     del phrase.nouns[:-_MAX_TERMS], phrase.attributes[:-_MAX_TERMS]
 
 
-def _starts_another(noun: Term, following: Term) -> bool:
-    """A plural or a head count is the last word of its name, so a noun after it is another thing."""
-    return (noun.is_a("s") and noun.is_a(*VISIBLE)) or noun.is_a("head_count") or following.is_a("head_count")
+def _is_modifier(phrase: Phrase, following: Term) -> bool:
+    """Whether its nouns only describe a later one: "a vanilla frozen yogurt". A new colour starts a new thing."""
+    return not (following.is_a("colour", "material", "adverb") or phrase.head.is_a("s", "body", *BEINGS))
+
+
+def _starts_another(phrase: Phrase, noun: Term) -> bool:
+    """A plural or a head count is the last word of its name, but not in "a cosmetics mirror"."""
+    is_plural = (
+        phrase.head.is_a("s") and phrase.head.is_a(*VISIBLE) and not (phrase.lead and phrase.lead[-1].is_a("singular"))
+    )
+    return is_plural or phrase.head.is_a("head_count") or noun.is_a("head_count")
 
 
 def _joins_attributes(phrase: Phrase, term: Term, next_role: Role) -> bool:

@@ -13,7 +13,7 @@ from .syntax import COUNTS, check_size, parse_groups
 from .words import GroupsError, Word, prompt_words
 from .writing import Writer
 
-_NEEDS = "Guidance needs two subjects, or one with a place or a count."
+_NEEDS = "Guidance needs two subjects, or one with a place, a count or described parts."
 
 
 @dataclass(frozen=True)

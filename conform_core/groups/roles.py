@@ -128,7 +128,7 @@ def _is_verb_after_noun(term: Term, following: Term, context: _Context) -> bool:
         return False
     if _opens_object(following) or is_stance:
         return True
-    if context.previous.is_a("s"):
+    if context.previous.is_a("s") and not (context.determiner.is_a("singular") and term.is_a(*VISIBLE)):
         return not term.is_a("s") and (_is_plainly_verb(term) or (context.in_sentence and not context.has_verb))
     if not term.is_a("s"):
         return (

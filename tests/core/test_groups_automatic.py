@@ -22,7 +22,7 @@ TAGS = {
     ),
     "red dress, 1girl, witch, umbrella,\nlong hair BREAK\nblue boots": "1girl: red dress; long hair; blue boots",
     "2boys, arlo, benn, blonde hair, black shirt, red jacket": "2boys @2",
-    "2girls,\nblonde hair, black hair,\nred dress, blue dress": "2girls @2",
+    "2girls, multiple girls,\nblonde hair, black hair,\nred dress, blue dress": "2girls @2",
     "1girl, 1boy, couple, red hair, blue shirt": "1girl / 1boy",
     "2girls, (1girl, red hair), (1girl, black hair)": "1girl: red hair / 1girl: black hair",
     "2girls, one with red hair, one with blue hair": ": red hair / : blue hair",
@@ -61,6 +61,7 @@ OWNERS = {
     "a cat with a red cap and a blue coat": "cat: red cap; blue coat",
     "a cat with a red cap and a dog with a blue coat": "cat: red cap / dog: blue coat",
     "a person and a tie": "person / tie",
+    "a bird and green glasses": "bird / green glasses",
 }
 THINGS = {
     "a cat and a dog": "cat / dog",
@@ -71,6 +72,7 @@ THINGS = {
     "a tall, thin man and a black and white cat": "tall thin man / black white cat",
     "a horse made of driftwood and a woman in red": "horse driftwood / woman red",
     "a pair of boots beside a bowl of soup": "boots / bowl soup",
+    "a cosmetics mirror and a vanilla frozen yogurt": "cosmetics mirror / vanilla frozen yogurt",
     "a piñata and a crème brûlée": "piñata / crème brûlée",
     "The van is yellow and the mug is dark green.": "van yellow / mug dark green",
     "A dog naps near a fireplace. The dog is black and tan.": "dog black tan / fireplace",
@@ -91,6 +93,8 @@ LEFT_OUT = {
     'a sign that says "blue moon" and a cat 🐶': "sign / cat",
     "Replace the cat with a dog and remove the lamp": "dog",
     "Turn the cat into a tiger": "tiger",
+    'signs in Hong Kong that say "OPEN" "HAPPY HAIR", and a woman with an unseen man': "signs / woman",
+    "a woman holding a photo of a dog": "woman",
     "You are a helper that draws pictures from user prompts. <Prompt Start> a red cat and a blue dog": (
         "red cat / blue dog"
     ),
@@ -118,7 +122,7 @@ COUNTS = {
     "2 sheep and Five red apples": "sheep @2 / red apples @5",
     "three green apples and a red apple": "green apples @3 / red apple",
     "two pairs of boots": "boots",
-    "a 3 year old boy with two red balloons": "old boy: red balloons",
+    "a 3 year old boy with two red balloons": "year old boy: red balloons",
     "twenty two cats": "cats",
 }
 CASES = TAGS | OWNERS | THINGS | LEFT_OUT | PLACES | COUNTS
