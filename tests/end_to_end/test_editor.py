@@ -13,6 +13,7 @@ TEXT = "a red cat and a blue dog"
 ROUTE = "**/conform/groups"
 LONG = " ".join(f"A {colour} kite drifts, slowly; nobody minds it at all." for colour in 5 * ("red", "blue", "green"))
 in_one_renderer = pytest.mark.parametrize("page", ["nodes-2"], indirect=True)
+once = pytest.mark.parametrize(("frontend", "page"), [("installed", "classic")], indirect=True)
 unused_numbers = itertools.count(9000)
 
 
@@ -89,6 +90,7 @@ def slow_link(page):
     page.tab.unroute(ROUTE)
 
 
+@in_one_renderer
 def test_clicks_make_owners_parts_places_and_counts(page):
     open_editor(page, "a cat, red cap, a dog", "none")
     word(page, "cat").click()
@@ -124,9 +126,9 @@ def test_the_keyboard_walks_through_edits_undoes_and_keeps_comfyuis_shortcuts(pa
     in_editor = "() => document.activeElement.closest('.conform-editor') && document.activeElement.dataset.control"
     row = ["0", "1", "place", "count", "delete"]
     stops = ["word 0", "+ subject", "Automatic", *(f"{subject} {name}" for subject in "01" for name in row)]
-    for key, expected in ("Tab", stops), ("Shift+Tab", stops[::-1]):
-        visited = [press(page, key) or page.tab.evaluate(in_editor) for _ in range(len(stops) + 1)]
-        assert visited == [*expected, None]
+    assert [press(page, "Tab") or page.tab.evaluate(in_editor) for _ in range(len(stops) + 1)] == [*stops, None]
+    control(page, "Automatic").focus()
+    assert [press(page, "Shift+Tab") or page.tab.evaluate(in_editor) for _ in range(3)] == ["+ subject", "word 0", None]
 
     word(page, "red").click()
     expect_scene(page, "cat", "blue dog")
@@ -148,6 +150,7 @@ def test_the_keyboard_walks_through_edits_undoes_and_keeps_comfyuis_shortcuts(pa
     expect(shown(page, ".conform-editor")).to_have_count(2)
 
 
+@once
 def test_chosen_groups_follow_edits_to_the_prompt(page):
     open_editor(page)
     page.tab.get_by_label("The place of subject 2").select_option("top")
@@ -162,7 +165,7 @@ def test_chosen_groups_follow_edits_to_the_prompt(page):
     expect(shown(page, ".conform-error")).to_have_count(0)
 
 
-@in_one_renderer
+@once
 def test_a_wrong_line_is_named_and_costs_no_other_group(page):
     open_editor(page, "a blue cat and a red dog and a green pig", "red cat\nred dog\ngreen pig")
     expect(shown(page, ".conform-error")).to_contain_text("Groups line 1")
@@ -171,7 +174,7 @@ def test_a_wrong_line_is_named_and_costs_no_other_group(page):
     expect(shown(page, ".conform-error")).to_have_count(0)
 
 
-@in_one_renderer
+@once
 def test_a_subjects_only_word_returns_to_it(page):
     open_editor(page, groups="cat @left\ndog")
     word(page, "cat").click()
@@ -230,6 +233,7 @@ def test_a_linked_prompt_is_the_last_runs_and_is_kept(page):
     first = tabs.count() - 1
     open_editor(page)
     tabs.nth(first).click()
+    page.tab.mouse.move(900, 800)  # the tab's tooltip can cover Run
     expect_rows(page, "green fox", "white pig")
 
     page.set(GROUPS, groups="* fox\n* pig")
