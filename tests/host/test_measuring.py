@@ -130,6 +130,20 @@ def test_references_spliced_into_the_prompt_do_not_move_its_words():
     assert (site.first_pixel, site.text[2], site.text[7]) == (2, 17, 22)
 
 
+def test_blocks_that_first_run_on_something_else_are_measured_on_later_runs_too():
+    """As MOSS-Image does with its references."""
+    model = disguised(tiny_model("flux"))
+
+    def run_on_references(network, args, kwargs):
+        network.text_tokens = 4
+        network.run(torch.zeros_like(args[0])[..., :4], args[1], **kwargs | {"context": torch.zeros(1, 4, 4096)})
+
+    model.model.diffusion_model.register_forward_pre_hook(run_on_references, with_kwargs=True)
+    for _ in range(2):
+        heard, _ = listen(model, FLUX_PROMPT, FLUX_NOISE)
+        assert [site for _, site, _ in heard] == [Site((3, 5), 0, range(15, 27))] * 8
+
+
 class Backwards(torch.autograd.Function):
     forward = staticmethod(lambda _ctx, x: x.clone())
     backward = staticmethod(lambda _ctx, gradient: gradient.flip(2))

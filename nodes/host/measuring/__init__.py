@@ -6,7 +6,7 @@ the first block of each kind, so nothing is ever inferred from another prompt or
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import torch
@@ -23,10 +23,15 @@ from .slope import check_gradient
 BESIDE_THE_POINT = {"mask", "default", "timestep_start", "timestep_end", "control", "hooks"}
 
 
+class Survey(NamedTuple):
+    # For each block in which the picture attends to the prompt, the first block that is laid out like it.
+    firsts: dict[nn.Module, nn.Module]
+    last: tuple[nn.Module, int]  # where later passes can end
+
+
 @dataclass
 class Knowledge:
-    # By set-up: for each block in which the picture attends to the prompt, the first block that is laid out like it.
-    surveys: dict[str, dict[nn.Module, nn.Module]] = field(default_factory=dict)
+    surveys: dict[str, Survey] = field(default_factory=dict)  # by set-up
     gradient_is_sound: bool = False
 
 
@@ -86,12 +91,15 @@ def _located(
 
 def _layout(hollow: Hollow, entry: dict[str, Any], noise: Tensor) -> Layout:
     surveys, set_up = KNOWLEDGE[hollow.network].surveys, _set_up(hollow, entry)
-    hollow.last = list(dict.fromkeys(surveys[set_up].values()))[-1] if set_up in surveys else None
+    survey = surveys.get(set_up)
+    hollow.last = survey.last if survey else None
     findings = find_layout(hollow, entry, noise)
-    if set_up not in surveys:
-        firsts: dict[Finding, nn.Module] = {}
-        surveys[set_up] = {block: firsts.setdefault(finding, block) for block, finding in findings.items()}
-    return {block: findings[first].spot for block, first in surveys[set_up].items() if first in findings}
+    if survey is None:
+        kinds: dict[Finding, nn.Module] = {}
+        firsts = {block: kinds.setdefault(finding, block) for block, finding in findings.items()}
+        *_, deepest = kinds.values()
+        survey = surveys[set_up] = Survey(firsts, (deepest, hollow.runs[deepest]))
+    return {block: findings[first].spot for block, first in survey.firsts.items() if first in findings}
 
 
 def _set_up(hollow: Hollow, entry: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ Attention is muted, so no token learns of another. Linear layers are replaced by
 almost no arithmetic, fetches almost no weights, and goes the same way whatever their format.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -50,7 +51,9 @@ class Hollow(Listener):
         self.options = pass_options(model_options, self)
         self.users = backend_users()
         self.forward = forward_of(self.network)
-        self.last: nn.Module | None = None  # the block after which a pass ends
+        # A pass ends when this block has run so often. Some models first send their references through the blocks.
+        self.last: tuple[nn.Module, int] | None = None
+        self.runs: Counter[nn.Module] = Counter()
         self.calls: Seen = {}
         self.in_block: list[Rows] = []
 
@@ -75,7 +78,8 @@ class Hollow(Listener):
 
     def on_exit(self, block: nn.Module, _args: Any, _output: Any) -> None:
         self.in_block = []
-        if block is self.last:
+        self.runs[block] += 1
+        if (block, self.runs[block]) == self.last:
             raise FarEnough
 
     def attention(self, _backend: Backend, q: Tensor, k: Tensor, v: Tensor, *args: Any, **options: Any) -> Tensor:
@@ -86,10 +90,10 @@ class Hollow(Listener):
 
     def run(self, entry: dict[str, Any], latent: Tensor) -> Seen:
         """From the entry's own tensors, since a model may pad or refine the prompt before its network starts."""
-        self.calls = {}
-        [entry] = comfy.samplers.encode_model_conds(
-            self.model.extra_conds, [entry], latent, latent.device, "positive", latent_image=torch.zeros_like(latent)
-        )
+        self.calls, self.runs = {}, Counter()
         with suppress(FarEnough):
-            comfy.samplers.calc_cond_batch(self.model, [[entry]], latent, self.sigma, self.options)
+            entries = comfy.samplers.encode_model_conds(
+                self.model.extra_conds, [entry], latent, latent.device, "positive", latent_image=latent * 0
+            )
+            comfy.samplers.calc_cond_batch(self.model, [entries], latent, self.sigma, self.options)
         return self.calls
