@@ -88,17 +88,17 @@ class Subject:
         return max(ours, model.memory_required(self.noise.shape))
 
     def on_a_full_card(self) -> tuple[int, Tensor]:
-        """The peak and the change of a run's second update, with nothing idle beyond the reservation."""
-        found, update = [], GuidedPrompt.update
+        """The peak of a run's second update, and the change that one makes, with nothing idle beyond the reservation."""
+        found, nudges = [], GuidedPrompt.nudges
 
-        def twice(prompt: GuidedPrompt, latent: Tensor, *args: Any) -> Any:
-            results = [update(prompt, latent, *args)]
-            found.append(peak_bytes(lambda: results.append(update(prompt, latent, *args)), DEVICE))
-            return results[1]
+        def twice(*args: Any) -> list[Tensor]:
+            latents = list(nudges(*args))
+            found.append(peak_bytes(lambda: list(nudges(*args)), DEVICE))
+            return latents
 
         with (
             patch.object(gradient_pass, "idle_memory", lambda _: self.reserved()),
-            patch.object(GuidedPrompt, "update", twice),
+            patch.object(GuidedPrompt, "nudges", twice),
         ):
             change = self.update()
         return max(found), change

@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
@@ -72,16 +73,16 @@ def all_taps(prompt: GuidedPrompt) -> list[Any]:
 
 
 class Observed:
-    """A guided run, whose steps and updates pass through `step` and `update`."""
+    """A guided run, whose steps and updates pass through `step` and `nudges`."""
 
     def run(self, subject: Subject, mode: str, steps: int, cfg: float) -> None:
-        model, update = guided(subject.model, mode)[0], GuidedPrompt.update
+        model, nudges = guided(subject.model, mode)[0], GuidedPrompt.nudges
         model.add_wrapper(WrappersMP.PREDICT_NOISE, self.step)
-        with patch.object(GuidedPrompt, "update", lambda *args: self.update(update, *args)):
+        with patch.object(GuidedPrompt, "nudges", lambda *args: self.nudges(nudges, *args)):
             subject.run(model, steps, cfg)
 
     step: Callable[..., Tensor]
-    update: Callable[..., Any]
+    nudges: Callable[..., Any]
 
 
 class Tally(Observed):
@@ -96,12 +97,13 @@ class Tally(Observed):
             self.kinds.update(read=steerer.reads, steered=steerer.steers)
         return executor(x, sigma, options, seed)
 
-    def update(self, update: Any, prompt: GuidedPrompt, *args: Any) -> Any:
-        if not self.kinds["update"]:
-            blocks = [tap.block for tap in all_taps(prompt)]
-            self.depth = (blocks.index(prompt.probe.taps[-1].block) + 1) / len(blocks)
-        self.kinds["update"] += 1
-        return update(prompt, *args)
+    def nudges(self, nudges: Any, prompt: GuidedPrompt, *args: Any) -> Iterator[Tensor]:
+        for latent in nudges(prompt, *args):
+            if not self.kinds["update"]:
+                blocks = [tap.block for tap in all_taps(prompt)]
+                self.depth = (blocks.index(prompt.probe.taps[-1].block) + 1) / len(blocks)
+            self.kinds["update"] += 1
+            yield latent
 
 
 class Stopwatch(Observed):
@@ -136,15 +138,16 @@ class Stopwatch(Observed):
             self.time({f"{k}, CFG {cfg:g}": partial(step, cfg, *how) for cfg in (1, CFG) for k, how in kinds.items()})
         return torch.zeros_like(x)
 
-    def update(self, update: Any, prompt: GuidedPrompt, latent: Tensor, sigma: Tensor, step: Any, options: Any) -> Any:
+    def nudges(self, nudges: Any, prompt: GuidedPrompt, latent: Tensor, sigma: Tensor, step: Any, options: Any) -> Any:
         def ours(saving: Saving = Saving.KEEP_ACTIVATIONS) -> None:
             prompt.gradient_pass.saving = saving
             # Most of paper mode's updates share their noise level, and fast mode's do not.
-            update(prompt, latent, sigma if self.mode == "paper" else sigma.clone(), step, options)
+            level = sigma if self.mode == "paper" else sigma.clone()
+            assert list(nudges(prompt, latent, level, replace(step, updates=1), options))
 
         self.seconds.setdefault(f"{self.mode} set-up", time.perf_counter() - self.start)
         if f"{self.mode} update" in self.seconds:
-            return None
+            return ()
         if self.subject.is_shortened:
             prompt.probe.taps, prompt.probe.depth = all_taps(prompt), None
         self.seconds[f"{self.mode} first update"] = seconds(ours)
@@ -157,7 +160,7 @@ class Stopwatch(Observed):
         for name, run in passes.items() if self.rounds > 3 else ():
             with Kernels() as self.kernels[f"{self.mode} {name}"]:
                 run()
-        return None
+        return ()
 
 
 def plain_autograd(prompt: GuidedPrompt, latent: Tensor, sigma: Tensor, model_options: dict[str, Any]) -> Pass:

@@ -37,9 +37,9 @@ def subject(name: str, side: int, narrow: bool, dtype: torch.dtype, blocks: int 
         model = random_unet(name, narrow, dtype, **text)
         prompt = random_conditioning(model, "positive", GROUPS)
         return Subject(model, prompt, seeded("noise", (1, 4, side // 8, side // 8)))
-    depth = {key: blocks or DESIGNS[name].full[key] for key in DESIGNS[name].depth_keys}
-    changes: dict[str, Any] = {"n_refiner_layers": 0, "pad_tokens_multiple": None} if name == "z-image" else {}
-    model = random_transformer(name, narrow, dtype, **depth, **changes)
+    changes: dict[str, Any] = {key: blocks or DESIGNS[name].full[key] for key in DESIGNS[name].depth_keys}
+    changes |= {"n_refiner_layers": 0, "pad_tokens_multiple": None} if name == "z-image" else {}
+    model = random_transformer(name, narrow, dtype, **changes)
     return Subject(model, random_prompt(name, GROUPS), random_latent(name, (side // 16, side // 16)), blocks > 0)
 
 

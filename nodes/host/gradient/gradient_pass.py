@@ -71,10 +71,7 @@ class GradientPass:
     `probe.taps` may change between passes, but not between a pass and its backward half.
     """
 
-    def __init__(self, model: Any, family: Family, entry: Any, probe: Any, *old: Any) -> None:
-        if old:  # (mode, entry, positions, device), until the callers have moved
-            taps = family.taps_for(model.diffusion_model, entry)
-            entry, probe = probe, Probe(taps, old[0], probe["cross_attn"].shape[1], old[1])
+    def __init__(self, model: Any, family: Family, entry: dict[str, Any], probe: Probe) -> None:
         self.model, self.family, self.entry, self.probe = model, family, entry, probe
         networks = [model.diffusion_model, *control_networks(entry)]
         self.recorder = Recorder(
