@@ -103,8 +103,6 @@ class Report:
         status: Status = "running" if not self.finished else "guided" if changed else "not_guided"
         skipped = sum(bool(pictures.any()) for trace in self.traces for pictures in trace.skipped)
         reason = self.reason or (NOT_FINITE if skipped else NO_EFFECT if self.updates else NOT_DUE)
-        if isinstance(reason, str):
-            reason = Reason("unguided", reason)
         notes = [*(trace.scene.note for trace in self.traces), *self.notes]
         return Outcome(
             status,

@@ -15,6 +15,9 @@ from .server import JobFailed, Server
 PATIENCE_MS = 120_000
 QUIET_SETTINGS = {
     "Comfy.TutorialCompleted": True,
+    # Without a GPU, each frame costs as much as a step of the demo model.
+    "LiteGraph.Canvas.MaximumFps": 10,
+    "Comfy.Appearance.DisableAnimations": True,
     "Comfy.Minimap.Visible": False,
     "Comfy.Workflow.Persist": False,
     "Comfy.Window.UnloadConfirmation": False,

@@ -48,7 +48,7 @@ def start_endless_run(page):
 
 
 def select_guidance(page):
-    page.tab.locator(".lg-node").get_by_text("CONFORM Guidance", exact=True).click()
+    page.tab.locator(".lg-node-header").get_by_text("CONFORM Guidance", exact=True).click()
 
 
 def go_to_tab(page, name):
