@@ -75,7 +75,7 @@ class Worker:
         events = dict(entry["status"]["messages"])
         seconds = (events["execution_success"]["timestamp"] - events["execution_start"]["timestamp"]) / 1000
         # A server's first job also loads the model.
-        is_timed = self.is_warm and set(events["execution_cached"]["nodes"]).isdisjoint(job.model.workflow.samplers)
+        is_timed = self.is_warm and OUTPUT not in events["execution_cached"]["nodes"]
         self.is_warm = True
         facts = {"server": self.name, "device": self.device, "seconds": seconds / len(seeds) if is_timed else None}
         if job.arm.is_guided:

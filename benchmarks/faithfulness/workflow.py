@@ -83,9 +83,10 @@ class Workflow:
         return next((link for name in POSITIVE_INPUTS if is_link(link := self.inputs(key).get(name))), [])
 
     def samplers_among(self, keys: list[str]) -> list[str]:
-        """Samplers and guiders: where a model meets a prompt."""
+        """Samplers and guiders: where a model meets a prompt, and is not passed on as InstantID's node does."""
+        passed_on = [link[0] for key in self.having("model") if is_link(link := self.inputs(key)["model"])]
         found = [key for key in keys if "model" in self.inputs(key) and self.positive(key)]
-        return [key for key in found if self.nodes[key]["class_type"] != "AttentionCapture"]
+        return [key for key in found if key not in passed_on and self.nodes[key]["class_type"] != "AttentionCapture"]
 
     def text_inputs(self, key: str) -> list[str]:
         return [name for name in TEXT_INPUTS if name in self.inputs(key) and "clip" in self.inputs(key)]
