@@ -7,11 +7,12 @@ import comfy.samplers
 import pytest
 import torch
 from comfy.ldm.modules.attention import optimized_attention
+from comfy.patcher_extension import WrappersMP
 from comfy_extras.nodes_custom_sampler import DualCFGGuider
 from narrow_sd15 import NOISE, draw, prompt
 from tiny_unet import tiny_unet
 
-from harness.sampling import guided
+from harness.sampling import first_update, guided
 
 
 def from_pack(name, function):
@@ -81,6 +82,21 @@ def test_a_patch_that_mixes_prompts_is_named_before_the_first_step():
     with pytest.raises(RuntimeError, match=r"several prompts.*patched by Couple\.$"):
         draw(guided(model, "fast")[0], callback=lambda *step: steps.append(step))
     assert not steps
+
+
+def test_a_reference_picture_is_not_read_and_trying_a_patch_leaves_no_trace():
+    def refcn_wrapper(executor, x, *args):
+        executor(torch.ones_like(x), *args)
+        return executor(x, *args)
+
+    def jitter(apply_model, call):
+        return passing_on(apply_model, call) + torch.rand(())
+
+    model = wrapped(from_pack("Reference", jitter))
+    model.add_wrapper(WrappersMP.DIFFUSION_MODEL, refcn_wrapper)
+    assert torch.allclose(first_update(model, prompt(), NOISE), first_update(tiny_unet(), prompt(), NOISE))
+    drawing = wrapped(from_pack("Reference", lambda *call: (torch.rand(()), jitter(*call))[1]))
+    assert torch.equal(draw(guided(drawing, "keep_layout")[0], steps=1), draw(drawing, steps=1))
 
 
 def test_steering_that_cannot_reach_a_replaced_layer_says_so():

@@ -180,7 +180,7 @@ def test_sdxls_own_encoder_node_can_feed_the_input():
 
 
 def test_combine_keeps_each_prompts_own_groups_at_unequal_lengths(clip):
-    long = grouped(clip, "very " * 80 + "fox and owl")
+    long = grouped(clip, "very " * 80 + "fox and owl", "fox\nowl")
     [combined] = nodes.ConditioningCombine().combine(grouped(clip), long)
     assert [tensor.shape[1] for tensor, _ in combined] == [77, 154]
     assert (positions(combined), positions(combined[1:])) == ([(2, 3), (6, 7)], [(83,), (85,)])

@@ -16,7 +16,8 @@ from .layers import Swap, swapped
 # These would run the pass in windows, or in threads that do not record.
 UNWANTED_OPTIONS = {"multigpu_clones", "context_handler"}
 # A cache would skip layers, and take our pass, which stops halfway, for a step. A compiler would bake our hooks in.
-UNWANTED_NAMES = re.compile(r"cache|KV_Attn_Input|torch\.compile", re.IGNORECASE)
+# A reference ControlNet runs its own picture first, which we would read in place of ours.
+UNWANTED_NAMES = re.compile(r"cache|refcn|KV_Attn_Input|torch\.compile", re.IGNORECASE)
 
 
 def is_wanted(patch: Any) -> bool:

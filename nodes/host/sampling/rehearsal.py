@@ -19,8 +19,10 @@ def rehearse(
     if family.is_measured or not packs_patching(model.diffusion_model, model_options):
         return
     probe = Probe(family.taps(model.diffusion_model)[:1], scene_of(entry).words, key_count(entry), noise.device)
+    devices = [] if noise.is_cpu else [noise.device]
     try:
-        GradientPass(model, family, untimed(entry), probe).maps(noise, sigma.repeat(len(noise)), model_options)
+        with torch.random.fork_rng(devices, device_type=noise.device.type):  # some patches draw random numbers
+            GradientPass(model, family, untimed(entry), probe).maps(noise, sigma.repeat(len(noise)), model_options)
     except (AttributeError, LookupError, TypeError, RuntimeError) as error:
         if isinstance(error, torch.OutOfMemoryError) or "CONFORM" in str(error):
             raise
