@@ -78,6 +78,8 @@ def word_classes(word: str) -> set[str]:
     if nouns:
         found.add(max(nouns, key=nouns.__getitem__))
         uses = {"noun": sum(nouns.values())} | uses
+        if "adj" in uses and "abstract" not in found:
+            found.add("adjectival")
         if "abstract" in found and "thing" in nouns:
             found.add("seldom_thing")
     names = {"verb": "mostly_verb", "adj": "adjective", "adv": "adverb"}

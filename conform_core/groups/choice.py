@@ -31,9 +31,7 @@ def choose_subjects(discourse: Discourse) -> tuple[list[Mention], int]:
 def _sure_subjects(discourse: Discourse) -> list[Mention]:
     for one, _, other in discourse.relations:
         one.is_related = other.is_related = True
-    free = [
-        each for each in discourse.mentions if each.is_free and (each.kind != "name" or each.is_dressed or each.place)
-    ]
+    free = [each for each in discourse.mentions if each.is_free and not _is_passing(each)]
     first = next(iter(free), None)
     free = without_repeats(free, discourse.layout.people)
     has_wearer = any(each.kind in ("body", "person") for each in discourse.mentions)
@@ -49,6 +47,15 @@ def _sure_subjects(discourse: Discourse) -> list[Mention]:
         things = _main(things, max(0, _FEW - len(characters)))
     chosen = {*characters, *things}
     return [each for each in free if each in chosen]
+
+
+def _is_passing(being: Mention) -> bool:
+    """An unknown word, or the being of "a driver's view" or "in Ready Player One", with nothing to show for it."""
+    phrase = being.phrase
+    is_title = _is_setting(being) and not (phrase.determiners or phrase.attributes or being.is_group)
+    is_doubtful = being.kind == "name" or phrase.after.is_a("genitive") or is_title
+    is_shown = being.is_dressed or being.place or (being.kind != "name" and any(part.colours for part in being.owned))
+    return being.is_being and is_doubtful and not is_shown
 
 
 def _may_be_a_part(thing: Mention, has_wearer: bool, people: int) -> bool:
@@ -75,11 +82,11 @@ def _is_character(being: Mention, is_first: bool) -> bool:
     phrase = being.phrase
     if being.place or not being.words or phrase.head.is_a("head_count") or being.kind == "name":
         return True
-    if is_first and (being.is_dressed or not phrase.after.is_a("genitive")):
+    if is_first:
         return True
     if phrase.is_determined("definite"):
         return bool(being.colours or (being.is_dressed and being.gender))
-    is_mentioned = phrase.link.key in ("for", "of", "into") or phrase.after.is_a("genitive")
+    is_mentioned = phrase.link.key in ("for", "of", "into")
     is_introduced = phrase.is_determined("singular", "number") and not (is_mentioned or is_anyone(phrase))
     is_early = being.sentence == 1 and not _is_setting(being)
     return being.is_dressed or (is_introduced and bool(phrase.attributes or being.count or being.gender or is_early))
@@ -89,11 +96,13 @@ def _stands_out(thing: Mention, is_first: bool) -> bool:
     """In a long prompt, where "the handle" is a part of something, and "the tool" another word for it."""
     phrase = thing.phrase
     is_introduced = phrase.is_determined("singular", "number") and not phrase.is_determined("definite")
-    if not phrase.is_known or thing.kind == "body":
+    if not phrase.is_known or thing.kind == "body" or (phrase.lemma == "sun" and not thing.colours):
         return False
+    is_marked = bool(thing.colours or thing.count or phrase.is_material)
     if is_first and phrase.determiners:
-        return is_introduced or not (phrase.link.is_a("preposition", "relation") or thing.is_group)
-    return is_introduced and not _is_setting(thing) and bool(thing.colours or thing.count or phrase.is_material)
+        is_object = phrase.link.is_a("preposition", "relation")
+        return (is_introduced and is_marked) or not (is_object or (thing.is_group and not is_introduced))
+    return is_introduced and not _is_setting(thing) and is_marked
 
 
 def _main(subjects: list[Mention], most: int) -> list[Mention]:

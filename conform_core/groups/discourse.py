@@ -41,6 +41,12 @@ class Discourse:
     def _is_one_character(self) -> bool:
         return self.layout.people == 1 or self._section in self.layout.character_sections
 
+    @property
+    def _at_hand(self) -> Mention | None:
+        """The character that is being described, if the prompt has not moved on."""
+        focus = self._focus
+        return focus if focus and (self._is_one_character or focus.sentence == self._sentence) else None
+
     def _read_lead(self, phrase: Phrase) -> None:
         for at, term in enumerate(phrase.lead):
             if term is FULL_STOP or term is SECTION:
@@ -95,8 +101,7 @@ class Discourse:
         if is_finite or (lead and lead[0].is_a("conjunction")):
             return self._topic or (self._focus if self._is_one_character else None)
         if lead and lead[0].is_a("mark"):
-            is_at_hand = self._focus and (self._is_one_character or self._focus.sentence == self._sentence)
-            return self._focus if is_at_hand and not (self._topic and self._topic.is_being) else self._topic
+            return self._topic if self._topic and self._topic.is_being else self._at_hand or self._topic
         return self._last
 
     def _read_place(self, phrase: Phrase, at: int) -> None:
@@ -107,7 +112,9 @@ class Discourse:
         elif not all(verb.is_a("stance") for verb in verbs) or any(each.is_a("negation") for each in before):
             return  # "looking to the left"
         elif verbs or not before or before[-1].is_a("copula"):
-            if (thing := self._actor(phrase, at)) and (not thing.holder or thing.kind in WORN):
+            thing = self._actor(phrase, at)
+            # "A woman in a dress on the left", but not "a scar on the left".
+            if thing and (not thing.holder or thing.kind == "garment" or (thing.kind == "body" and thing.colours)):
                 thing.root.place = thing.root.place or term.place
         elif before == [COMMA] and not phrase.terms and (thing := self._last) and not thing.root.place:
             thing.root.place = term.place
@@ -188,7 +195,7 @@ class Discourse:
         if link.is_a("owning", "showing") or link.key in ("with", "full_of") or is_put_on:
             owner = self._actor(phrase)
             if is_worn and not (owner and owner.root.is_being) and self._memory.beings:
-                owner = self._topic if self._topic and self._topic.is_being else self._focus
+                owner = self._topic if self._topic and self._topic.is_being else self._at_hand
             if new.is_being:
                 is_with_character = self._topic and self._topic.is_being  # "plays chess with a crab"
                 return bool(owner and not (owner.root.is_being or is_with_character) and new.kind != "name"), owner

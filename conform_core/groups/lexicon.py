@@ -41,7 +41,8 @@ def _entries() -> dict[str, frozenset[str]]:
             own |= {word: own.get(word, _NONE) | names for word in words}
     for word, names in own.items():
         known = entries.get(word, classes_by_ending(word)) if names.isdisjoint(GRAMMAR) else _NONE
-        entries[word] = names | (known if names.isdisjoint(KINDS) else known & {"verb"})
+        is_replaced = names & set(KINDS) or ("colour" in names and "also_thing" not in names)
+        entries[word] = names | (known & {"verb"} if is_replaced else known)
     return entries
 
 

@@ -62,7 +62,7 @@ class Phrase:
         is_coloured = bool(self.colours) or self.is_material
         is_counted = self.is_determined("indefinite", "number")
         if kind not in WORN and not self.determiners and not self.attributes and not all(t.classes for t in self.nouns):
-            return "name" if kind not in ("abstract", "place") or not self.nouns[0].classes else kind
+            return kind if kind in ("abstract", "place") else "name"
         if self.head.key == "top" and len(self.terms) == 1:
             return "abstract"
         if self.head.classes <= {"s"}:
@@ -186,7 +186,8 @@ def _mark_unreal(phrases: list[Phrase]) -> None:
         is_new_clause = phrase.verbs or phrase.is_led_by("clause") or phrase.after.is_a("copula", "owning")
         has_own_parts = phrase.link.key == "and" and (phrase.kind in BEINGS or phrase.after.key == "with")
         is_negated = phrase.is_led_by("negation") or (is_negated and is_listed and not (is_new_clause or has_own_parts))
-        phrase.is_unreal |= is_negated or phrase.is_led_by("likeness")
+        is_of_unreal = at > 0 and phrase.link.key == "of" and phrases[at - 1].is_unreal
+        phrase.is_unreal |= is_negated or is_of_unreal or phrase.is_led_by("likeness")
     # In "turn the cat into a dog", there will be no cat.
     for at, phrase in enumerate(phrases):
         if any(verb.is_a("changing") for verb in phrase.verbs):

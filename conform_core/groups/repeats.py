@@ -47,7 +47,9 @@ def _members(group: Mention, others: list[Mention]) -> list[Mention]:
 
 def _only_sums_up(group: Mention, others: list[Mention], people: int) -> bool:
     """Whether its people are named elsewhere."""
-    is_vague = people > 0 or is_anyone(group.phrase) or group.phrase.is_determined("definite") or group.phrase.is_tag
+    phrase = group.phrase
+    is_anyone_alone = is_anyone(phrase) and not (phrase.lemma == "adult" and phrase.after.key == "and")
+    is_vague = people > 0 or is_anyone_alone or phrase.is_determined("definite") or phrase.is_tag
     is_named = people > 0 or any(
         each.is_person and (each.sentence < group.sentence or each.is_group) for each in others
     )

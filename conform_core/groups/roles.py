@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from .lexicon import ATTRIBUTES, GRAMMAR, KINDS, VISIBLE, WORN
+from .lexicon import ATTRIBUTES, BEINGS, GRAMMAR, KINDS, VISIBLE, WORN
 from .terms import COMMA, FULL_STOP, SECTION, Term
 
 
@@ -75,7 +75,9 @@ def _role(term: Term, following: Term, context: _Context) -> Role:
         return Role.VERB
     if term.is_a("verb") and _is_finite_verb(term, following, context):
         return Role.VERB
-    if term.is_a("adjective", "adverb"):
+    # "a tidy, cosy room"
+    is_first_adjective = context.previous.is_a("determiner") and following is COMMA and not term.is_a(*BEINGS)
+    if term.is_a("adjective", "adverb") or (term.is_a("adjectival") and is_first_adjective):
         return Role.PASSED_OVER
     if not term.classes and not context.expects_noun and following.key in ("a", "an", "the"):
         return Role.VERB

@@ -95,6 +95,8 @@ LEFT_OUT = {
     "Turn the cat into a tiger": "tiger",
     'signs in Hong Kong that say "OPEN" "HAPPY HAIR", and a woman with an unseen man': "signs / woman",
     "a woman holding a photo of a dog": "woman",
+    "a lamp in a tidy, cosy room, from a driver's perspective": "lamp",
+    "a flower resembling the face of a cat": "flower",
     "You are a helper that draws pictures from user prompts. <Prompt Start> a red cat and a blue dog": (
         "red cat / blue dog"
     ),
