@@ -88,7 +88,7 @@ class Subject:
         return max(ours, model.memory_required(self.noise.shape))
 
     def on_a_full_card(self) -> tuple[int, Tensor]:
-        """The peak of a run's second update, and the change that one makes, with nothing idle beyond the reservation."""
+        """The peak of a second update, and the change that one makes, with only the reservation idle."""
         found, nudges = [], GuidedPrompt.nudges
 
         def twice(*args: Any) -> list[Tensor]:

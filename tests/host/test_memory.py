@@ -105,6 +105,8 @@ def test_the_hosts_fp32_attention_is_honoured(monkeypatch):
 @pytest.mark.parametrize("staged", [0, 400, 600])
 def test_under_dynamic_vram_idle_memory_is_the_same_however_much_of_the_model_is_staged(staged, monkeypatch):
     model = narrow_sd15().clone()
+    if "vbars_analyze" not in model.get_free_memory.__code__.co_names:
+        pytest.skip("this ComfyUI does not count staged weights")
     monkeypatch.setattr(model, "is_dynamic", lambda: True)
     monkeypatch.setattr(model, "model_size", lambda: 600)
     monkeypatch.setattr("comfy.memory_management.aimdo_enabled", True)
