@@ -97,9 +97,9 @@ def test_gradient_agrees_with_finite_differences_however_memory_is_saved(name):
         for landscape.gradient_pass.saving in Saving:
             gradients.append(landscape.gradient(latent))
         landscape.gradient_pass.saving = Saving.KEEP_ACTIVATIONS
-        return landscape.finite_difference_error(latent, size), gradients
+        return landscape.finite_difference_error(latent, size=0.003), gradients
 
-    case, size = EVERY[name], 0.0003 if name.startswith("Krea") else 0.003  # its random attention is sharper
+    case = EVERY[name]
     error, (kept, *thrifty) = explore(case.model(), case.prompt(), case.noise(), visit, "fast")
     assert error < 0.005
     assert all((gradient - kept).norm() < 1e-3 * kept.norm() for gradient in thrifty)

@@ -59,7 +59,12 @@ class Case:
 
 @cache
 def tiny_model(design):
-    return random_transformer(design)
+    model = random_transformer(design)
+    with torch.inference_mode():
+        for name, weight in model.model.named_parameters():
+            if design == "krea2" and name.endswith(".scale"):
+                weight -= 1  # its norms store their scale less one
+    return model
 
 
 def redux_mask(text_tokens):
