@@ -65,7 +65,7 @@ def test_the_conditioning_equals_clip_text_encodes(family):
     for text in AWKWARD:
         [(tensor, options)] = grouped(small_clip(family), text)
         [(stock_tensor, stock_options)] = stock(small_clip(family), text)
-        assert len(options.pop(SCENE_KEY).subjects) >= (2 if text else 0)
+        assert bool(options.pop(SCENE_KEY).words) == bool(text)
         options.pop(FINGERPRINT_KEY, None)
         torch.testing.assert_close((tensor, options), (stock_tensor, stock_options), rtol=0, atol=0)
 
