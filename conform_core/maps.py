@@ -54,9 +54,3 @@ def blur(maps: Tensor) -> Tensor:
     """The authors' 3 x 3 blur of (..., height, width): [1/e, 1, 1/e] each way, edges reflected."""
     down, across = (blur_matrix(side, maps.dtype, maps.device) for side in maps.shape[-2:])
     return down.mT @ (maps @ across)
-
-
-def group_means(maps: Tensor, labels: Tensor, groups: int) -> Tensor:
-    """One map per group from one per token: (batch, group, height, width)."""
-    membership = (torch.arange(groups, device=labels.device)[:, None] == labels).to(maps.dtype)
-    return torch.einsum("gt,bthw->bghw", F.normalize(membership, p=1), maps)

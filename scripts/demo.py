@@ -9,8 +9,10 @@ from harness.environment import enter
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path("out"), metavar="DIR", help="where sheet.png goes (default: out)")
-parser.add_argument("--prompt", metavar="TEXT", help="a prompt with two or more subjects")
-parser.add_argument("--groups", metavar="LINE", nargs="+", default=[], help='as in --groups "red cat" "blue dog"')
+parser.add_argument("--prompt", metavar="TEXT", help="a prompt with two subjects, a place or a count")
+parser.add_argument(
+    "--groups", metavar="LINE", nargs="+", default=[], help='as in --groups "cat: red cap" "dog: blue cap"'
+)
 parser.add_argument("--checkpoint", type=Path, metavar="FILE", help="an SD1.x, SD2 or SDXL .safetensors file")
 parser.add_argument("--seeds", type=int, metavar="N", help="pairs to draw (default: 12, or 3 with a checkpoint)")
 options = parser.parse_args()
@@ -23,29 +25,37 @@ enter(load_host=False)
 import tempfile
 from typing import Any
 
+import numpy as np
 from PIL import Image
-from safetensors import SafetensorError, safe_open
 from tqdm import tqdm
 
+from demo.judge import judge
+from demo.rows import ROWS
+from harness.checkpoints import native_size
 from harness.server import Client, JobFailed, Prompt, checkpoint_flags, running_server
-from harness.sheet import contact_sheet
+from harness.sheet import Picture, contact_sheet
 from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
 
 
 def example_for(checkpoint: Path | None) -> Path:
     if checkpoint is None:
         return EXAMPLES / "demo.json"
-    with safe_open(checkpoint, "numpy") as weights:
-        names = weights.keys()
-    return EXAMPLES / ("sdxl.json" if any(".label_emb." in name for name in names) else "sd15.json")
+    return EXAMPLES / ("sdxl.json" if native_size(checkpoint) == 1024 else "sd15.json")
 
 
-def draw_pair(client: Client, prompt: Prompt, seed: int, bar: Any) -> tuple[Image.Image, Image.Image]:
+def marked(image: Image.Image, text: str) -> Picture:
+    """The judge knows the demo model's own kinds of prompt. A picture is right if it shows that and nothing else."""
+    asked = (request for row in ROWS.values() for request in row if request.caption == " ".join(text.lower().split()))
+    request = None if options.checkpoint else next(asked, None)
+    return Picture(image, judge(np.asarray(image, np.float32) / 255, request).exact if request else None)
+
+
+def draw_pair(client: Client, prompt: Prompt, seed: int, bar: Any) -> tuple[Picture, Picture]:
     def listen(kind: str, data: Any) -> None:
         if kind == "progress":
             bar.update(max(0, done + 0.5 * data["value"] / data["max"] - bar.n))
-        elif kind == "text" and strength and data.startswith("Not guided"):
-            raise JobFailed(data)
+        elif kind == "conform.view" and strength and data["status"] == "not_guided":
+            raise JobFailed(data["summary"])
 
     pictures = []
     inputs_of(prompt, "KSampler")["seed"] = seed
@@ -54,7 +64,8 @@ def draw_pair(client: Client, prompt: Prompt, seed: int, bar: Any) -> tuple[Imag
         done = seed + 0.5 * (1 - strength)
         inputs_of(prompt, "ConformGuidance")["strength"] = strength
         pictures += client.images(client.run(prompt, listen)[node_id(prompt, "SaveImage")])
-    return pictures[1], pictures[0]
+    text = inputs_of(prompt, "ConformTokenGroups")["text"]
+    return marked(pictures[1], text), marked(pictures[0], text)
 
 
 def main(base: Path) -> None:
@@ -82,5 +93,3 @@ try:
         main(Path(scratch))
 except (JobFailed, OSError) as error:
     sys.exit(str(error))
-except SafetensorError as error:
-    sys.exit(f"{options.checkpoint} is not a whole safetensors file ({error}). Download it again.")

@@ -1,0 +1,137 @@
+"""Steering, and fast mode's choices, through ComfyUI's own sampler."""
+
+from functools import cache
+
+import pytest
+import torch
+import torch.nn.functional as F
+from comfyui_conform.conform_core.steering import OTHERS, OWN, with_bias
+from comfyui_conform.demo.judge import judge
+from comfyui_conform.demo.rows import requests
+from comfyui_conform.nodes.host.demo_model import load_demo
+from comfyui_conform.nodes.token_groups import ConformTokenGroups
+from family_cases import CASES
+from narrow_sd15 import NOISE, draw, narrow_sd15, prompt
+from torch.overrides import TorchFunctionMode
+
+from harness.random_models import seeded
+from harness.sampling import guided, sample
+
+demo = cache(load_demo)
+
+
+class WidenedCalls(TorchFunctionMode):
+    """The bias of each attention call whose head size is not the model's own: (batch, query, key)."""
+
+    def __init__(self):
+        super().__init__()
+        self.sizes, self.biases = set(), []
+
+    def __torch_function__(self, func, types, args=(), kwargs=None):
+        if func is F.scaled_dot_product_attention:
+            q, k, v = args[:3]
+            if v.shape[-1] - 8 in self.sizes and not v[..., -8:].any() and k[..., -8:].eq(k[..., -8:].bool()).all():
+                self.biases.append(q[:, 0, :, -8:] @ k[:, 0, :, -8:].mT / q.shape[-1] ** 0.5)
+            self.sizes.add(v.shape[-1])
+        return func(*args, **(kwargs or {}))
+
+
+def test_widened_attention_equals_attention_with_the_whole_bias():
+    q, k, v = (seeded(name, (2, 3, length, 16)) for name, length in (("q", 5), ("k", 7), ("v", 7)))
+    by_query, by_key = seeded("by query", (2, 1, 5, 8)), seeded("by key", (2, 1, 7, 8))
+    widened = F.scaled_dot_product_attention(*with_bias(q, k, v, by_query, by_key, 0.1))[..., :16]
+    assert torch.allclose(widened, (0.1 * q @ k.mT + by_query @ by_key.mT).softmax(-1) @ v, atol=1e-5)
+
+
+def test_only_the_positive_prompts_attributes_are_steered_in_every_copy_of_it():
+    model, reports = guided(narrow_sd15(), "keep_layout")
+    with WidenedCalls() as spy:
+        draw(model, negative=prompt("negative", None, tokens=154))
+    assert len(spy.biases) == 16 * len(reports[0].traces[0].steered_steps) > 0
+    for bias in spy.biases:
+        [positive] = (row for row in bias if row.any())
+        assert positive.any(0).nonzero().flatten().tolist() == [2, 6, 77 + 2, 77 + 6]
+        # What one subject's colour gains at a place, the other's loses.
+        assert torch.allclose(positive[:, 2] + positive[:, 6], torch.tensor(OWN + OTHERS), atol=1e-4)
+    assert reports[0].outcome().status == "guided"
+    assert not reports[0].updates
+
+
+@pytest.mark.parametrize("name", ["SD3.5", "Flux.1 Kontext", "Qwen-Image", "Lumina 2", "Z-Image", "Anima", "PixArt"])
+def test_a_transformers_picture_alone_is_steered_and_a_faint_bias_leaves_it_as_it_was(name):
+    case = CASES[name]
+    positive, negative, noise = case.prompt(), case.prompt("green horse"), case.noise()
+
+    def drawn(model):
+        return sample(model, positive, negative, noise, steps=2, cfg=2, scheduler="simple")
+
+    stock, faint = drawn(case.model()), drawn(guided(case.model(), "keep_layout", 1e-6)[0])
+    with WidenedCalls() as spy:
+        steered = drawn(guided(case.model(), "keep_layout")[0])
+    assert (faint - stock).norm() < 0.05 * (steered - stock).norm()
+    cells = noise.shape[-2:].numel() // case.patch_size**2
+    assert {(int(b.any(2).any(1).sum()), int(b.any(2).any(0).sum())) for b in spy.biases} == {(len(noise), cells)}
+
+
+def test_another_packs_attention_override_still_serves_the_calls_that_are_not_steered():
+    model, calls = narrow_sd15().clone(), []
+    model.model_options["transformer_options"]["optimized_attention_override"] = lambda backend, q, k, *args, **more: (
+        calls.append(q.shape[1] == k.shape[1]),
+        backend(q, k, *args, **more),
+    )[1]
+    draw(model)
+    self_attention = calls.count(True)
+    calls.clear()
+    draw(guided(model, "keep_layout")[0])
+    assert calls.count(True) == self_attention
+
+
+def test_reading_attention_changes_nothing_where_there_is_nothing_to_steer():
+    bare = prompt(groups=[[2], [6]])
+    model, reports = guided(narrow_sd15(), "keep_layout")
+    assert torch.equal(draw(model, bare, noise=NOISE), draw(narrow_sd15(), bare, noise=NOISE))
+    assert reports[0].outcome().reason.code == "nothing_to_steer"
+
+
+def demo_latents(text, mode, seeds):
+    model, clip, _ = demo()
+    positive, negative = (ConformTokenGroups.execute(clip, words)[0] for words in (text, ""))
+    noise = torch.stack([seeded(f"{text} {seed}", (16, 8, 8)) for seed in seeds])
+    model = guided(model, mode)[0] if mode else model
+    return sample(model, positive, negative, noise, steps=8, cfg=2, scheduler="simple")
+
+
+def test_a_picture_is_the_same_alone_and_in_a_batch():
+    text = "a cat with a red cap to the left of a dog with a blue cap"
+    together = demo_latents(text, "fast", range(3))
+    assert torch.allclose(torch.cat([demo_latents(text, "fast", [seed]) for seed in range(3)]), together, atol=0.01)
+
+
+def test_the_gradient_pass_stops_at_the_depth_that_the_heads_need():
+    blocks, ran = demo()[0].model.diffusion_model.single_blocks, []
+    with (
+        blocks[0].register_forward_pre_hook(lambda *_: ran.append(("first", torch.is_grad_enabled()))),
+        blocks[-1].register_forward_pre_hook(lambda *_: ran.append(("last", torch.is_grad_enabled()))),
+    ):
+        demo_latents("a cat and a dog", "fast", [0])
+    assert ("first", True) in ran
+    assert ("last", True) not in ran
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("row", "mode", "gone"),
+    [("two-caps", "fast", 0.4), ("two-caps", "keep_layout", 0.2), ("sides", "fast", 0.5), ("counts", "fast", 0.2)],
+)
+def test_guidance_removes_a_good_share_of_the_demo_models_failures(row, mode, gone):
+    assert failures(row, mode) <= (1 - gone) * failures(row, None)
+    assert failures(row, None) > 10
+
+
+@cache
+def failures(row, mode):
+    return sum(
+        not judge(picture.numpy(), request).success
+        for request in requests(row, "report")[:6]
+        for picture in demo()[2].decode(demo_latents(request.caption, mode, range(8))).detach()
+    )
