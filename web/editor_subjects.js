@@ -7,7 +7,8 @@ const PLACES = ["left", "right", "top", "bottom", "centre", "top left", "top rig
 const COUNTS = ["2", "3", "4", "5"];
 
 export const partLetter = (phrase) => (phrase ? String.fromCharCode(97 + ((phrase - 1) % 26)) : "");
-export const slotName = ({ subject, phrase }) => `subject ${subject + 1}${phrase ? `, part ${partLetter(phrase)}` : ""}`;
+export const slotName = ({ subject, phrase }) =>
+  `subject ${subject + 1}${phrase ? `, part ${partLetter(phrase)}` : ""}`;
 
 export class SubjectList {
   element = element("div", { className: "conform-subjects", role: "list" });
@@ -50,8 +51,9 @@ export class SubjectList {
     const brush = (label, phrase) => {
       const ariaLabel = `${slotName({ subject, phrase })}: ${label || "no words"}`;
       const className = `conform-brush ${phrase ? "conform-part" : "conform-owner"}`;
-      const properties = { className, ariaLabel, title: `${ariaLabel}. Choose it, then click words. Delete removes it.` };
-      const button = control(phrase, "button", properties, element("b", {}, partLetter(phrase) || subject + 1), label);
+      const title = `${ariaLabel}. Choose it, then click words. Delete removes it.`;
+      const tag = element("b", {}, partLetter(phrase) || subject + 1);
+      const button = control(phrase, "button", { className, ariaLabel, title }, tag, label);
       button.onclick = () => state.setBrush(subject, phrase);
       button.onkeydown = (event) => {
         if (["Delete", "Backspace"].includes(event.key)) state.delete(subject, phrase);
@@ -85,6 +87,6 @@ const isPlace = (name, place) => name.split(" ").sort().join() === [...place].so
 
 /** Neighbours stay joined as in the prompt: t-shirt. */
 function labelOf(phrase, words) {
-  const gap = (index, at) => (phrase[at - 1] === index - 1 && /^-?$/.test(words[index].before) ? words[index].before : " ");
-  return phrase.map((index, at) => (at ? gap(index, at) : "") + words[index].text).join("");
+  const isJoined = (index) => phrase.includes(index - 1) && /^-?$/.test(words[index].before);
+  return phrase.map((index) => (isJoined(index) ? words[index].before : " ") + words[index].text).join("").trim();
 }

@@ -64,10 +64,11 @@ export class EditorView {
 function source({ prompt, groups, promptLinked, groupsLinked }) {
   if (!promptLinked && !groupsLinked) return "";
   const linked = promptLinked ? "The text comes from another node" : "The groups come from another node";
-  return `${linked}${prompt === undefined || groups === undefined ? ". Run once to see its words." : ": this is the last run's."}`;
+  const hasRun = prompt !== undefined && groups !== undefined;
+  return hasRun ? `${linked}: this is the last run's.` : `${linked}. Run once to see its words.`;
 }
 
-/** Scrolls a list that overflows, and otherwise zooms the canvas. Nodes 2.0 takes the wheel early, so this is earlier. */
+/** Scrolls a list that overflows, or else zooms the canvas. It listens on the window to come before Nodes 2.0. */
 export function shareWheel() {
   const onWheel = (event) => {
     if (!event.target.closest?.(".conform-editor")) return;

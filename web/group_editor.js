@@ -33,7 +33,8 @@ app.registerExtension({
   // Undo makes every node anew, so the keyboard and the brush are handed on.
   beforeConfigureGraph() {
     const { node, state, view } = [...editors].find((editor) => editor.view.focused) ?? {};
-    beforeLoading = node && { workflow: openWorkflow(), place: placeOf(node), brush: state.brush, control: view.focused };
+    const workflow = openWorkflow();
+    beforeLoading = node && { workflow, place: placeOf(node), brush: state.brush, control: view.focused };
   },
   afterConfigureGraph() {
     readNodes();

@@ -12,8 +12,8 @@ GROUPS = "ConformTokenGroups"
 TEXT = "a red cat and a blue dog"
 ROUTE = "**/conform/groups"
 LONG = " ".join(f"A {colour} kite drifts, slowly; nobody minds it at all." for colour in 5 * ("red", "blue", "green"))
-in_one_renderer = pytest.mark.parametrize("page", ["nodes-2"], indirect=True)
-once = pytest.mark.parametrize(("frontend", "page"), [("installed", "classic")], indirect=True)
+in_nodes_2 = pytest.mark.parametrize("page", ["nodes-2"], indirect=True)
+in_classic = pytest.mark.parametrize("page", ["classic"], indirect=True)
 unused_numbers = itertools.count(9000)
 
 
@@ -90,7 +90,7 @@ def slow_link(page):
     page.tab.unroute(ROUTE)
 
 
-@in_one_renderer
+@in_nodes_2
 def test_clicks_make_owners_parts_places_and_counts(page):
     open_editor(page, "a cat, red cap, a dog", "none")
     word(page, "cat").click()
@@ -150,7 +150,7 @@ def test_the_keyboard_walks_through_edits_undoes_and_keeps_comfyuis_shortcuts(pa
     expect(shown(page, ".conform-editor")).to_have_count(2)
 
 
-@once
+@in_classic
 def test_chosen_groups_follow_edits_to_the_prompt(page):
     open_editor(page)
     page.tab.get_by_label("The place of subject 2").select_option("top")
@@ -165,25 +165,23 @@ def test_chosen_groups_follow_edits_to_the_prompt(page):
     expect(shown(page, ".conform-error")).to_have_count(0)
 
 
-@once
-def test_a_wrong_line_is_named_and_costs_no_other_group(page):
+@in_classic
+def test_neither_a_wrong_line_nor_an_emptied_subject_upsets_the_others(page):
     open_editor(page, "a blue cat and a red dog and a green pig", "red cat\nred dog\ngreen pig")
     expect(shown(page, ".conform-error")).to_contain_text("Groups line 1")
     word(page, "blue").click()
     expect_scene(page, "blue cat", "red dog", "green pig")
     expect(shown(page, ".conform-error")).to_have_count(0)
 
-
-@once
-def test_a_subjects_only_word_returns_to_it(page):
-    open_editor(page, groups="cat @left\ndog")
+    page.prompt_box(page.value(GROUPS, "groups")).fill("cat @left\ndog")
+    expect_rows(page, "cat", "dog")
     word(page, "cat").click()
     expect_scene(page, "", "dog")
     word(page, "cat").click()
     expect_scene(page, "cat @left", "dog")
 
 
-@in_one_renderer
+@in_nodes_2
 def test_a_run_waits_for_the_groups_on_show_and_a_failed_request_has_a_remedy(page):
     open_editor(page)
     with page.tab.expect_request("**/prompt") as sent, slow_link(page):
@@ -204,7 +202,7 @@ def test_a_run_waits_for_the_groups_on_show_and_a_failed_request_has_a_remedy(pa
     expect_scene(page, "red cat", "blue dog")
 
 
-@in_one_renderer
+@in_nodes_2
 def test_a_linked_prompt_is_the_last_runs_and_is_kept(page):
     def run_with(text):
         page.set("PrimitiveStringMultiline", value=f"{text}, {next(unused_numbers)}")
