@@ -10,6 +10,7 @@ from .prompt import Prompt
 from .reading import Reading
 from .tags import find_layout
 from .terms import Term, split_terms
+from .unreal import mark_unreal
 
 # Up to this many words, a prompt names little but what it wants. Past it, a thing must stand out.
 _SHORT = 30
@@ -28,6 +29,7 @@ def read_prompt(prompt: Prompt) -> Reading:
     if _is_foreign(terms):
         return Reading([], [], "Automatic groups read English only.")
     phrases = find_phrases(terms)
+    mark_unreal(phrases)
     discourse = Discourse(phrases, find_layout(phrases), sum(len(term.words) for term in terms) <= _SHORT)
     subjects, found = choose_subjects(discourse)
     notes = [note] if note else []

@@ -14,8 +14,8 @@ _MAX_PARTS_EACH = 5
 # A long prompt's things only fill its scene up to this size.
 _FEW = 3
 # What follows these holds or surrounds the thing before, and is no rival to it.
-_SURROUNDING = ("in", "inside", "within", "into", "through", "throughout", "against", "amid", "amidst", "among", "from")
-_SURROUNDING += ("at", "across", "along", "out_of", "of", "for", "during")
+_SURROUNDING = {"in", "inside", "within", "into", "through", "throughout", "against", "amid", "amidst", "among", "from"}
+_SURROUNDING |= {"at", "across", "along", "out_of", "of", "for", "during"}
 
 
 def choose_subjects(discourse: Discourse) -> tuple[list[Mention], int]:

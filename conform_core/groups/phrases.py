@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import pairwise
 
 from .lexicon import ATTRIBUTES, BEINGS, KINDS, VISIBLE, WORN, singular
 from .roles import Role, assign_roles
@@ -63,7 +63,10 @@ class Phrase:
         is_counted = self.is_determined("indefinite", "number")
         if kind not in WORN and not self.determiners and not self.attributes and not all(t.classes for t in self.nouns):
             return kind if kind in ("abstract", "place") else "name"
-        if self.head.key == "top" and len(self.terms) == 1:
+        # "the top one", "in Figure 2"
+        if len(self.terms) == 1 and (
+            self.head.key == "top" or (self.head.key == "figure" and self.after.is_a("number"))
+        ):
             return "abstract"
         if self.head.classes <= {"s"}:
             return "thing" if is_coloured or is_counted else "abstract"
@@ -148,9 +151,7 @@ def find_phrases(terms: list[Term]) -> list[Phrase]:
                 phrase = begin(term)
             phrase.lead.append(term)
             phrase.verbs += [term] * (role is Role.VERB)
-    phrases = _without_go_betweens(phrases)
-    _mark_unreal(phrases)
-    return phrases
+    return _without_go_betweens(phrases)
 
 
 def _without_go_betweens(phrases: list[Phrase]) -> list[Phrase]:
@@ -175,26 +176,6 @@ def _without_go_betweens(phrases: list[Phrase]) -> list[Phrase]:
             kept.append(phrase)
             has_thing |= phrase.kind in VISIBLE and bool(phrase.determiners)
     return kept
-
-
-def _mark_unreal(phrases: list[Phrase]) -> None:
-    """A negation runs on through its list: "without a hat and a scarf", "no cars, bikes or people"."""
-    is_negated = False
-    for at, phrase in enumerate(phrases):
-        ahead = takewhile(lambda each: each.link is COMMA or each.link.key in ("or", "nor"), phrases[at : at + 4])
-        is_listed = phrase.link.is_a("conjunction") or any(each.link is not COMMA for each in ahead)
-        is_new_clause = phrase.verbs or phrase.is_led_by("clause") or phrase.after.is_a("copula", "owning")
-        has_own_parts = phrase.link.key == "and" and (phrase.kind in BEINGS or phrase.after.key == "with")
-        is_negated = phrase.is_led_by("negation") or (is_negated and is_listed and not (is_new_clause or has_own_parts))
-        is_of_unreal = at > 0 and phrase.link.key == "of" and phrases[at - 1].is_unreal
-        phrase.is_unreal |= is_negated or is_of_unreal or phrase.is_led_by("likeness")
-    # In "turn the cat into a dog", there will be no cat.
-    for at, phrase in enumerate(phrases):
-        if any(verb.is_a("changing") for verb in phrase.verbs):
-            ahead = phrases[at : at + 5]
-            old = list(takewhile(lambda each: each.link.key not in ("to", "into", "for"), ahead))
-            for each in old if old != ahead and ahead[len(old)].kind in VISIBLE else ():
-                each.is_unreal = not each.after.is_a("genitive")
 
 
 def _settle(phrase: Phrase, after: Term) -> None:

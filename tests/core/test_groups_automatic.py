@@ -97,6 +97,7 @@ LEFT_OUT = {
     "a woman holding a photo of a dog": "woman",
     "a lamp in a tidy, cosy room, from a driver's perspective": "lamp",
     "a flower resembling the face of a cat": "flower",
+    "a 3D model of the man in Figure 2": "man",
     "You are a helper that draws pictures from user prompts. <Prompt Start> a red cat and a blue dog": (
         "red cat / blue dog"
     ),
