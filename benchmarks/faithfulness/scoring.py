@@ -30,7 +30,7 @@ def rows_of(block: list[Job], judges: list[Judge], failed: dict[str, str]) -> li
     picture, plain, rows = cache(Job.picture), block[0], []
 
     def drift(job: Job, seeds: list[int]) -> Values:
-        pairs = (np.subtract(picture(job, seed), picture(plain, seed), dtype=np.float32) for seed in seeds)
+        pairs = (np.asarray(picture(job, seed), np.float32) - np.asarray(picture(plain, seed)) for seed in seeds)
         return [{"drift": float(np.sqrt(np.square(difference).mean())) / 255} for difference in pairs]
 
     def verdicts(judge: Judge, job: Job, seeds: list[int]) -> Values:

@@ -44,8 +44,8 @@ class Worker:
                 known = ", ".join(self.inputs[kind])
                 raise BenchmarkError(f"CONFORM Guidance on {self.name} has no {min(unknown)}. Its inputs are {known}.")
             for name, value in inputs.items():
-                form, details, *_ = *self.inputs[kind].get(name, [""]), {}
-                choices = details.get("options") if form == "COMBO" else form
+                schema = self.inputs[kind].get(name, [""])
+                choices = schema[1].get("options") if schema[0] == "COMBO" else schema[0]
                 if isinstance(value, str) and isinstance(choices, list) and value not in choices:
                     choices = list(map(str, choices))
                     same = [each for each in choices if PureWindowsPath(each).name == PureWindowsPath(value).name]

@@ -80,7 +80,7 @@ class Workflow:
                 self.add(key, "KSampler", **{k: v for k, v in inputs.items() if k not in ("mode", "strength")})
 
     def positive(self, key: str) -> Link:
-        return next((link for name in POSITIVE_INPUTS if is_link(link := self.inputs(key).get(name))), [])
+        return next(filter(is_link, (self.inputs(key).get(name, []) for name in POSITIVE_INPUTS)), [])
 
     def samplers_among(self, keys: list[str]) -> list[str]:
         """Samplers and guiders: where a model meets a prompt, and is not passed on as InstantID's node does."""

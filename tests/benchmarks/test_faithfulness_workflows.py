@@ -16,7 +16,12 @@ def graph(**nodes):
 
 
 def sampler(latent, positive="control", **more):
-    links = {"model": ["gguf", 0], "positive": [positive, 0], "negative": ["control", 1], "latent_image": [latent, 0]}
+    links = {
+        "model": ["control", 0],
+        "positive": [positive, 1],
+        "negative": ["control", 2],
+        "latent_image": [latent, 0],
+    }
     return "KSampler", links | {"seed": ["number", 0], "cfg": 3} | more
 
 
@@ -27,7 +32,7 @@ TWO_PASSES = graph(
     string=("PrimitiveString", {"value": "my prompt"}),
     good=("CLIPTextEncodeFlux", {"clip": ["clip", 0], "clip_l": "tags", "t5xxl": ["string", 0], "guidance": 3}),
     bad=("CLIPTextEncode", {"clip": ["clip", 0], "text": "blurry"}),
-    control=("ControlNetApplyAdvanced", {"positive": ["good", 0], "negative": ["bad", 0]}),
+    control=("ApplyInstantID", {"model": ["gguf", 0], "positive": ["good", 0], "negative": ["bad", 0]}),
     empty=("EmptySD3LatentImage", {"width": 1024, "height": 768, "batch_size": 4}),
     first=sampler("empty"),
     larger=("LatentUpscale", {"samples": ["first", 0], "width": 2048, "height": 1536}),
@@ -50,7 +55,8 @@ def test_the_prompt_seed_size_and_guidance_reach_every_pass_and_nothing_else():
     assert job.inputs(job.inputs("control")["positive"][0])["conditioning"] == ["good", 0]
     for key in "first", "second":
         assert job.inputs(key)["seed"] == 7
-        assert job.inputs(job.inputs(key)["model"][0]) == {"model": ["gguf", 0], "mode": "fast", "strength": 0.5}
+        assert job.inputs(job.inputs(key)["model"][0]) == {"model": ["control", 0], "mode": "fast", "strength": 0.5}
+    assert job.inputs("control")["model"] == ["gguf", 0]
     assert job.inputs(OUTPUT) == {"images": ["final", 0]}
     assert job.nodes.keys().isdisjoint({"save", "draft", "number", "string"})
 
