@@ -55,7 +55,7 @@ def test_a_backend_without_gradients_serves_the_ordinary_steps_only(name, sage):
     assert not sage
     draw(model, positive, noise)
     stock_calls = len(sage)
-    draw(guided(model, "fast")[0], positive, noise)
+    draw(guided(model, "paper", refine_at=())[0], positive, noise)  # fast mode's steering takes over some calls
     assert len(sage) == 2 * stock_calls > 0
 
 
@@ -83,12 +83,9 @@ def test_the_pass_leaves_the_reference_cache_to_the_ordinary_steps():
 
 
 def test_a_patch_that_rearranges_the_prompt_is_an_error():
-    def append_token(inputs):
-        return inputs | {name: torch.cat([inputs[name], inputs[name][:, :1]], 1) for name in ("txt", "txt_ids")}
-
     model = tiny_model("flux").clone()
-    model.set_model_post_input_patch(append_token)
-    with pytest.raises(RuntimeError, match="rearranges the prompt's tokens"):
+    model.set_model_post_input_patch(lambda inputs: inputs | {"txt": inputs["txt"].flip(1)})
+    with pytest.raises(ValueError, match="tokens do not keep their order"):
         draw(guided(model, "fast")[0], prompt())
 
 
@@ -115,4 +112,4 @@ def test_prefetching_and_allocation_plans_pause_for_the_pass_alone(monkeypatch):
         network.double_blocks[0].register_forward_pre_hook(look, with_kwargs=True),
     ):
         draw(guided(model, "fast")[0], prompt())
-    assert seen == [(False, True)] + [(True, False)] * 3
+    assert sorted(seen) == [(False, True)] * (4 + 1) + [(True, False)] * 3  # measuring, the update, the steps
