@@ -52,8 +52,8 @@ class LiveView {
     const title = "Draws this run's seed with and without guidance, side by side. Nothing is saved.";
     const compare = element("button", { title, onclick: () => this.compare() }, "Compare with plain");
     const bar = element("div", { className: "conform-live-bar" }, this.picker, compare);
-    // Space would start panning the canvas.
-    bar.onkeydown = (event) => event.key === " " && event.stopPropagation();
+    // The canvas would take Space for panning, and the arrows for moving the node.
+    bar.onkeydown = (event) => /^( |Arrow.*)$/.test(event.key) && event.stopPropagation();
     this.body = element("div", { className: "conform-view", tabIndex: -1 });
     this.body.dataset.captureWheel = true;
     const content = element("div", { className: "conform-live" }, this.body, bar);
@@ -71,7 +71,7 @@ class LiveView {
     this.ids = ids;
     this.choices = started.flatMap((job, run) => choicesOf(job, ids, started.length > 1 && `Run ${run + 1}`));
     const labels = this.choices.map((choice) => choice.label);
-    if (labels.join() !== [...this.picker.options].map((option) => option.text).join()) {
+    if (JSON.stringify(labels) !== JSON.stringify([...this.picker.options].map((option) => option.label))) {
       this.picker.replaceChildren(...labels.map((label) => new Option(label)));
     }
     // What the user chose stays until another job comes up.
@@ -92,7 +92,8 @@ class LiveView {
     const pictures = (view?.prompts ?? []).map((prompt) => ({ ...prompt, ...prompt.pictures[picture] }));
     const maps = pictures.flatMap(({ maps, width, legend }) => maps.map((map, at) => drawMap(map, width, legend[at])));
     const grid = element("div", { className: "conform-maps" }, ...maps);
-    grid.style.gridTemplateColumns = `repeat(${Math.ceil(maps.length / Math.ceil(maps.length / MAPS_PER_ROW))}, 1fr)`;
+    const columns = Math.min(MAPS_PER_ROW, Math.ceil(Math.sqrt(maps.length)));
+    grid.style.cssText = `--columns: ${columns}; --rows: ${Math.ceil(maps.length / columns)}`;
     const lines = linesOf(this.choice);
     if (view?.status === "guided" && pictures.length && !pictures.some(({ changed }) => changed)) {
       lines.push("This picture of the batch was not changed.");
@@ -115,7 +116,7 @@ function choicesOf(job, ids, run) {
     const { pictures } = view.prompts[0];
     return pictures.map((_, picture) => {
       const which = pictures.length > 1 && `picture ${picture + 1} of ${pictures.length}`;
-      return { view, picture, facts: [drawn.length > 1 && titleOf(view), seedOf(view), which] };
+      return { view, picture, facts: [drawn.length > 1 && titleOf(view), which, seedOf(view)] };
     });
   });
   if (!choices.length) choices.push({ view: views[0], facts: [seedOf(views[0])] });

@@ -54,6 +54,7 @@ def select_guidance(page):
 def go_to_tab(page, name):
     with page.loading():
         page.tab.locator(".workflow-tab").get_by_text(str(name), exact=True).click()
+    page.tab.mouse.move(0, 500)  # or the tab's preview would cover Run
 
 
 def api_prompt(page):
@@ -140,7 +141,7 @@ def test_any_picture_of_any_run_can_be_chosen_and_compared_with_plain(page):
     maps = maps_on_show(page)
     page.queue()
     picker = shown(page, ".conform-live select")
-    labels = [f"Run {run + 1}, seed {seed + run}, picture {picture} of 2" for run in (0, 1) for picture in (1, 2)]
+    labels = [f"Run {run + 1}, picture {picture} of 2, seed {seed + run}" for run in (0, 1) for picture in (1, 2)]
     expect(picker.locator("option")).to_have_text(labels)
     expect(picker).to_have_value(labels[2])
     picker.press("ArrowUp")
