@@ -12,7 +12,7 @@ import argparse
 
 from comfyui_conform.nodes.host.demo_model import WEIGHTS, load_demo
 
-from harness.mask_scores import mask_scores
+from benchmarks.mask_scores import mask_scores
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--weights", type=Path, default=WEIGHTS, help="another run of demo/train.py")

@@ -14,7 +14,7 @@ from PIL import Image
 from tiny_unet import tiny_unet
 
 import nodes
-from harness.mask_scores import mask_scores
+from benchmarks.mask_scores import mask_scores
 from harness.random_models import random_conditioning, seeded, with_groups
 from harness.sampling import guided
 from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id

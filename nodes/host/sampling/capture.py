@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import comfy.model_management
@@ -76,11 +77,11 @@ class CaptureSampler:
             taps = family.taps(model.diffusion_model)
             probe = EveryHead(taps, scene.words, key_count(entry), latent.device, roles.subjects, CELLS)
             reader = GradientPass(model, family, entry, probe)
-            heads = sum(
+            looks = (
                 reader.maps(noisy * input_scale(model, sigma), sigma, options)
                 for noisy, sigma in self.noised(model, latent, look_at, signs=[1])
             )
-            self.maps.append(phrase_maps(heads, roles).cpu())
+            self.maps.append(phrase_maps(reduce(torch.add, looks), roles).cpu())
 
             prompts = [[entry], *([next(lacking)] for _ in phrases_of(scene))]
             guesses = [
@@ -108,12 +109,12 @@ class CaptureSampler:
             self.progress.update(1)
 
 
-def grouped_entries(conditioning: list[Any]) -> dict[Scene[int], list[Any]]:
+def grouped_entries(conditioning: list[Any]) -> dict[Scene[int], tuple[Tensor, dict[str, Any]]]:
     """One entry for each prompt that has groups."""
-    entries: dict[Scene[int], list[Any]] = {}
+    entries: dict[Scene[int], tuple[Tensor, dict[str, Any]]] = {}
     for text, options in conditioning:
         if scene_of(options).subjects and holds_its_words({**options, "cross_attn": text}):
-            entries.setdefault(scene_of(options), [text, {k: v for k, v in options.items() if k not in LIMITS}])
+            entries.setdefault(scene_of(options), (text, {k: v for k, v in options.items() if k not in LIMITS}))
     if not entries:
         raise ValueError(
             "CONFORM: the conditioning has no groups, or a later node replaced their words, so "

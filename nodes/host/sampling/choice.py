@@ -14,8 +14,6 @@ from ..text.conditioning import (
     SCENE_KEY,
     holds_its_words,
     is_doubled,
-    is_regional,
-    is_worth_guiding,
     scene_of,
     untimed,
     was_lengthened,
@@ -105,12 +103,12 @@ def choose(guider: Any, course: Course, model_options: dict[str, Any], noise: Te
         return Choice(reason=GROUPS_ON_NEGATIVE if on_negative else NO_GROUPS)
     if reason := why_leave_pass(course, model_options):
         return Choice(reason=reason)
-    worth = [entry for entry in grouped if is_worth_guiding(entry)]
+    worth = [entry for entry in grouped if scene_of(entry).can_be_guided]
     if not worth:
         return Choice(reason=why_nothing_to_guide(grouped))
 
     reasons = [WEIGHTLESS if guider.cfg == 0 else why_leave_entry(entry, model_options, noise, mask) for entry in worth]
-    entries = [without_stale_note(entry) for entry, reason in zip(worth, reasons, strict=True) if not reason]
+    entries = [entry for entry, reason in zip(worth, reasons, strict=True) if not reason]
     if not entries:
         return Choice(reason=reasons[0])
     notes = [f"One prompt was not guided: {reason.cause}" for reason in reasons if reason]
@@ -124,19 +122,14 @@ def why_leave_pass(course: Course, model_options: dict[str, Any]) -> Reason | No
 
 
 def why_nothing_to_guide(grouped: list[Entry]) -> Reason:
-    if len({scene_of(entry).subjects for entry in grouped} - {()}) > 1 or sum(map(is_regional, grouped)) > 1:
+    regions = [entry for entry in grouped if "mask" in entry or "area" in entry]
+    if len(regions) > 1 or len({scene_of(entry).subjects for entry in grouped} - {()}) > 1:
         return APART_ALREADY
     scene = max(map(scene_of, grouped), key=lambda scene: len(scene.subjects))
     remedy = scene.note or "Write two subjects in groups, or give one a place or a count."
     if not scene.subjects:
         return Reason("no_subjects", "there are no subjects.", remedy)
     return Reason("one_subject", "there is nothing to keep apart.", remedy)
-
-
-def without_stale_note(entry: Entry) -> Entry:
-    """Token Groups cannot know that a lone subject will get a region, and notes that it is too few."""
-    scene = scene_of(entry)
-    return entry if scene.can_be_guided else entry | {SCENE_KEY: replace(scene, note="")}
 
 
 def why_leave_entry(

@@ -21,19 +21,9 @@ def scene_of(options: Mapping[str, Any]) -> Scene[int]:
     return options.get(SCENE_KEY, Scene())
 
 
-def is_regional(options: Mapping[str, Any]) -> bool:
-    return "mask" in options or "area" in options
-
-
 def untimed(entry: Mapping[str, Any]) -> dict[str, Any]:
     """A guider's entry, active at every noise level."""
     return {name: value for name, value in entry.items() if name not in ("timestep_start", "timestep_end")}
-
-
-def is_worth_guiding(options: Mapping[str, Any]) -> bool:
-    """A subject with a region to itself is one of several, so its parts are worth keeping on it."""
-    scene = scene_of(options)
-    return scene.can_be_guided or (is_regional(options) and any(subject.parts for subject in scene.subjects))
 
 
 def is_doubled(tensor: Tensor) -> bool:

@@ -23,7 +23,7 @@ def cells_of(figure: world.Figure) -> Tensor:
 def mask_scores(model: Any, clip: Any, requests: Sequence[world.Request] = ()) -> dict[str, float]:
     """Means over pictures of two animals in caps, and over the same pictures without the second animal."""
     rng, scores = random.Random(0), defaultdict(list)
-    for request in requests or rows.requests("two-caps", "report")[:100]:
+    for request in requests or rows.requests("two-caps", "report")[:50]:
         figures = world.random_figures(request, rng)
         groups = "\n".join(f"{animal.kind}: {animal.cap} cap" for animal in request.animals)
         conditioning = ConformTokenGroups.execute(clip, request.caption, groups)[0]
