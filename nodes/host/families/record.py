@@ -1,13 +1,12 @@
 """What the pack must know of a model family."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import nn
 
-from ....conform_core.settings import Mode
+from ....conform_core.modes import Mode
 from .listener import Tap
 
 
@@ -30,8 +29,6 @@ class Family:
     no_gradient: str | None = None  # why its weights can only be steered
     note: str = ""  # for the outcome, when the pack knows this model by measuring alone
     from_paper: bool = False  # SD1.x and SD2, on which paper mode was published
-    auto: Mode = "fast"
-    fast_allowance: float = math.inf  # numbers that fast mode may keep per picture before it recomputes
     # From the prompt's length, the tokens beside the grouped ones that the softmax over tokens takes in.
     competitors: Callable[[int], Sequence[int]] = lambda _tokens: ()
 

@@ -97,4 +97,4 @@ def unet_family(name: str) -> Family:
     family = Family(name, unet_taps, paper_taps, unet_blocks, unet_loads)
     if name.startswith("SD15"):
         family = replace(family, competitors=clip_chunk_insides)
-    return replace(family, from_paper=True, auto="paper") if name.startswith(("SD15", "SD20", "SD21")) else family
+    return replace(family, from_paper=True) if name.startswith(("SD15", "SD20", "SD21")) else family

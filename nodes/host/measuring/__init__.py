@@ -63,7 +63,7 @@ def measured(
             if gradient and not knowledge.gradient_is_sound:
                 # The verdict is kept for the network, so no node's patches take part.
                 bare = {"transformer_options": {"sample_sigmas": sigmas}}
-                corner = entries[0] | {"area": _corner(*sides_of(entries[0], noise, sigma), model)}
+                corner = entries[0] | {"area": _corner(sides_of(entries[0], noise, sigma), model)}
                 check_gradient(model, _located(family, model, [corner], noise, sigma, bare), corner, noise, sigma, bare)
                 knowledge.gradient_is_sound = True
             result = replace(result, note=f"{family.name} is new to CONFORM, and was guided by measuring it.")
@@ -110,8 +110,9 @@ def _set_up(hollow: Hollow, entry: dict[str, Any]) -> str:
     return repr((sorted(entry["model_conds"]), patches, replaced, getattr(hollow.forward, "__qualname__", "")))
 
 
-def _corner(height: int, width: int, model: Any) -> tuple[int, ...]:
-    """About a sixth of the picture and never square, in steps of 64 pixels, as an area of ComfyUI's."""
+def _corner(sides: tuple[int, ...], model: Any) -> tuple[int, ...]:
+    """About a sixth of the picture and not square, in steps of 64 pixels, as an area of ComfyUI's."""
+    height, width = sides
     step = max(1, 64 // model.latent_format.spacial_downscale_ratio)
     rows, columns = (min(side, step * max(1, side // (parts * step))) for side, parts in ((height, 2), (width, 3)))
     return rows, columns if columns != rows else min(width, columns + step), 0, 0

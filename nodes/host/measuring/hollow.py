@@ -82,8 +82,9 @@ class Hollow(Listener):
         if (block, self.runs[block]) == self.last:
             raise FarEnough
 
-    def attention(self, _backend: Backend, q: Tensor, k: Tensor, v: Tensor, *args: Any, **options: Any) -> Tensor:
-        call = call_of(q, k, *args, **options)
+    def attention(self, backend: Backend, *args: Any, **options: Any) -> Tensor:
+        q, k, _values, *rest = args
+        call = call_of(q, k, *rest, **options)
         self.in_block.append(Rows(*(rows[0, 0, :, :CHANNELS].clone() for rows in (call.q, call.k))))
         output = torch.zeros_like(call.q)
         return output if options.get("skip_output_reshape") else output.transpose(1, 2).flatten(2)
