@@ -36,7 +36,7 @@ export function notePress() {
 
 export function followJobs() {
   api.addEventListener("promptQueueing", notePress);
-  api.addEventListener("status", ({ detail }) => (detail ? refresh() : loseTouch()));
+  api.addEventListener("status", ({ detail }) => (detail ? refresh() : (lose(), tell())));
   api.addEventListener("conform.view", ({ detail: view }) => {
     const job = jobs.get(view.job);
     const at = job?.views.findIndex((old) => !old.finished && old.node === view.node && old.sampler === view.sampler);
@@ -60,16 +60,19 @@ function tell() {
   listeners.forEach((listener) => listener());
 }
 
-function loseTouch() {
-  for (const job of jobs.values()) if (job.state !== "ended") job.state = "lost";
-  tell();
+/** Gives up on the jobs that had not ended, but for those that the server still lists. */
+function lose(listed = new Set()) {
+  for (const job of jobs.values()) {
+    if (job.state !== "ended" && !listed.has(job.id)) Object.assign(job, { state: "lost", views: [] });
+  }
 }
 
 /** One request at a time, so that an old answer never lands on a newer one. */
 function refresh() {
   if (refreshIsDue || !api.clientId) return;
   refreshIsDue = true;
-  refreshing = refreshing.then(() => ((refreshIsDue = false), mirror())).then(tell, loseTouch);
+  refreshing = refreshing.then(() => ((refreshIsDue = false), mirror())).catch(() => lose());
+  refreshing.then(tell);
 }
 
 async function mirror() {
@@ -77,6 +80,7 @@ async function mirror() {
   const listed = await get(`jobs?client=${api.clientId}`);
   const ids = new Set(listed.map((job) => job.id));
   for (const { id, state } of jobs.values()) if (state === "waiting" && !ids.has(id)) jobs.delete(id);
+  lose(ids);
   for (const { id, state, workflow } of listed) {
     const path = pathsBeforeReload[id];
     const press = !path && workflow === lastPress?.workflow ? lastPress : undefined;

@@ -111,7 +111,7 @@ class LiveView {
 
 function choicesOf(job, ids, run) {
   const views = job.views.filter((view) => [view.node, ...view.replaces].some((id) => ids.includes(id)));
-  const drawn = job.state === "lost" ? [] : views.filter((view) => view.prompts.length);
+  const drawn = views.filter((view) => view.prompts.length);
   const choices = drawn.flatMap((view) => {
     const { pictures } = view.prompts[0];
     return pictures.map((_, picture) => {

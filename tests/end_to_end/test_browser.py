@@ -83,7 +83,7 @@ def test_workflows_open_whole_with_their_saved_values(page):
 
 
 @in_one_renderer
-def test_maps_move_while_sampling_and_a_cancelled_run_says_so(page):
+def test_maps_move_while_sampling_and_a_lost_or_cancelled_run_says_so(page):
     open_demo(page)
     try:
         start_endless_run(page)
@@ -92,6 +92,14 @@ def test_maps_move_while_sampling_and_a_cancelled_run_says_so(page):
             "early => [...document.querySelectorAll('.conform-maps canvas')].at(-1).toDataURL() !== early", arg=early[1]
         )
         expect(shown(page, ".conform-losses polyline").first).to_be_visible()
+        while_cut_off = page.tab.evaluate(
+            """() => new Promise(resolve => {
+                app.api.addEventListener("reconnecting", () => resolve(document.body.innerText), {once: true});
+                app.api.socket.close();
+            })"""
+        )
+        assert "Lost touch with ComfyUI" in while_cut_off
+        expect(status(page)).to_contain_text("Sampling: paper mode")
         page.tab.get_by_role("button", name="Cancel current run").click()
         expect(status(page)).to_have_text("Stopped before the picture was done.")
         expect(shown(page, ".conform-maps")).to_have_count(0)

@@ -15,6 +15,7 @@ from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
 
 WORKFLOWS = sorted(EXAMPLES.glob("*.json"))
 RELEASED = sorted(ROOT.glob("tests/fixtures/workflows/*/*.json"))
+GUIDES = ("ConformGuidance", "ConformKSampler")
 CAPS = Request((Animal("cat", "red"), Animal("dog", "blue")))
 each_example = pytest.mark.parametrize("path", WORKFLOWS, ids=lambda path: path.stem)
 
@@ -56,9 +57,10 @@ def test_example_has_a_thumbnail_and_fits_a_laptop_with_no_node_over_another(pat
 @each_example
 def test_example_runs_or_lacks_only_its_model_files(path, server):
     prompt = load_prompt(path, server)
+    guides = [node["inputs"] for node in prompt.values() if node["class_type"] in GUIDES]
+    assert {guide["mode"] for guide in guides} <= {"keep_layout" if path.stem.startswith("keep_") else "auto"}
     if any(node["class_type"] == "ConformDemoModel" for node in prompt.values()):
         job = server.history_of(prompt, lambda _kind, _data: None)
-        guides = [node for node in prompt.values() if node["class_type"] in ("ConformGuidance", "ConformKSampler")]
         assert [outcome["status"] for outcome in job["conform"]] == ["guided"] * len(guides)
         for key in (key for key, node in prompt.items() if node["class_type"] == "SaveImage"):
             assert server.images(job["outputs"][key])[0].getbbox(), "the picture is black"
