@@ -13,7 +13,7 @@ from .roles import summed
 CELLS = 256  # the paper's 16 x 16; finer maps are pooled, so that every model is judged at one scale
 DEPTH_SHARE = 0.8  # of all heads' merit, which a gradient pass must reach
 TINY = 1e-30
-SHARPNESS = 4  # a head twice as good counts 16 times
+AMPLE = 0.03  # attention to the nouns past which more says little: the loudest heads are often not the best
 
 
 def working_grid(grid: Sequence[int], cells: int = CELLS) -> tuple[int, ...]:
@@ -44,7 +44,9 @@ class Heads:
         shapes = nouns / mass
         usual = shapes.mean(2, keepdim=True) if len(subjects) > 1 else 1
         self.attention = mass.mean((2, 3))
-        self.merit = (((shapes - usual).abs().mean((2, 3)) * self.attention.sqrt()) ** SHARPNESS).nan_to_num(0) + TINY
+        # A lone noun has no rival to be told from, so there only loudness marks the heads that draw it.
+        loudness = self.attention / (self.attention + AMPLE) if len(subjects) > 1 else self.attention
+        self.merit = ((shapes - usual).abs().mean((2, 3)) ** 4 * loudness**2).nan_to_num(0) + TINY
 
     def needed_depth(self) -> Tensor:
         """Per picture, how many of the layers hold most of the merit."""

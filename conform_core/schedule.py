@@ -17,9 +17,10 @@ ROUNDING = 1e-4
 # A run of one sliver, such as a refiner's last step, would otherwise stand for billions.
 MOST_STEPS = 1000
 # As shares of the window. At pure noise no map says where its subject will be, and later the layout is fixed.
-FAST_SPAN = (0.6, 1.0)
-MOVING_SPAN = (0.4, 0.9)  # a subject must be sent to its place before it settles elsewhere
+FAST_SPAN = (0.75, 1.0)
+MOVING_SPAN = (0.4, 1.0)  # a subject must be sent to its place before it settles elsewhere
 STEPS_PER_UPDATE = 8
+USUAL_SHIFT = 3
 # As progress. Steering waits until each subject has its place, and looks again as the outlines sharpen.
 STEER_FROM = 0.5
 READ_AGAIN = 0.5
@@ -36,6 +37,17 @@ class Step:
 def paper_clock(progress: float) -> float:
     """Progress as the paper counts it, so that its step i is at i / 50."""
     return (999 * progress - 18) / 1000
+
+
+def formed(progress: Sequence[float], noise_ratios: Sequence[float] | None) -> Sequence[float]:
+    """How far the layout has formed. It shows when the noise is a few times the picture, on any model's schedule.
+
+    This is the progress of a flow with the usual shift at the same ratio, or the model's own if that is further.
+    """
+    if noise_ratios is None:
+        return progress
+    pairs = zip(progress, noise_ratios, strict=True)
+    return [max(value, USUAL_SHIFT / (USUAL_SHIFT + ratio)) if value >= ROUNDING else value for value, ratio in pairs]
 
 
 def steps_holding(points: Iterable[float], progress: Sequence[float]) -> list[int]:
@@ -65,13 +77,18 @@ def plan(
     calibration: Calibration,
     passes_per_step: int = 2,
     moves: bool = False,
+    noise_ratios: Sequence[float] | None = None,
 ) -> list[Step]:
     """The guided steps of a run, given its progress before each step and after the last.
 
     `passes_per_step` is 2 with classifier-free guidance and 1 without. `moves` says that a subject has a place to go.
+    `noise_ratios`, one for each of `progress`, are the noise's size over the picture's.
     """
     if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0 or settings.method.updates == "none":
         return []
+    steps = whole_run_steps(progress)
+    if settings.method.updates == "few":
+        progress = formed(progress, noise_ratios)
     clock = [paper_clock(value) for value in progress]
     window = [
         i
@@ -94,7 +111,6 @@ def plan(
         ]
 
     # A run over part of the way gets its share of a whole run's updates.
-    steps = whole_run_steps(progress)
     count = fast_update_count(steps, passes_per_step, calibration.fast_cost)
     count = count if moves else min(count, max(1, steps // STEPS_PER_UPDATE))
     reach = calibration.moving_reach if moves else calibration.fast_reach

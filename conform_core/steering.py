@@ -14,8 +14,8 @@ from .maps import blur
 from .objectives import distribution
 from .roles import Roles, summed
 
-# FreeFuse's published biases.
-OWN, OTHERS = 1.0, -5.0
+# FreeFuse's are 1 and -5, on hard masks. Ours are soft, so few places get the whole of either.
+OWN, OTHERS = 2.0, -5.0
 FOCUS = 4  # the power that turns maps into shares
 MOST_STRENGTH = 2
 KERNEL_ALIGNMENT = 8

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conform_core.modes import auto_mode
-from conform_core.schedule import fast_update_count, plan, watch
+from conform_core.schedule import fast_update_count, formed, plan, watch
 from conform_core.settings import Calibration, Settings
 
 PAPER_RUN = [0, *(1 - t / 999 for t in range(961, 0, -20)), 1]
@@ -78,6 +78,15 @@ def test_steering_starts_after_attention_has_been_read_and_lasts_to_the_end(coun
     assert min(watched.steered) - 1 in watched.read
     assert max(watched.steered) == count - 1
     assert len(watched.read) <= 3
+
+
+def test_fast_mode_acts_at_the_same_noise_ratio_on_a_flow_and_on_stable_diffusion():
+    flow = [math.inf, *(3 * (8 - i) / i for i in range(1, 9))]
+    stable_diffusion = [14.6, 7.5, 4.1, 2.5, 1.6, 1.1, 0.7, 0.4, 0]
+    for ratios, updated, first_steered in ((flow, 5, 3), (stable_diffusion, 4.1, 2.5)):
+        [step] = plan(even(8), Settings("fast"), Calibration(), noise_ratios=ratios)
+        assert ratios[step.index] == updated
+        assert ratios[min(watch(formed(even(8), ratios), Settings("fast"), [step]).steered)] == first_steered
 
 
 def test_paper_mode_leaves_ordinary_steps_alone():

@@ -5,10 +5,11 @@ from collections import deque
 from itertools import pairwise
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ....conform_core.report import Observer, Report
-from ....conform_core.schedule import Step, plan, watch
+from ....conform_core.schedule import Step, formed, plan, watch
 from ....conform_core.settings import Calibration, Settings
 from ..families import Family
 from ..gradient.gradient_pass import input_scale
@@ -16,6 +17,12 @@ from .course import Course
 from .guided_prompt import GuidedPrompt
 from .shift import Shift
 from .steering import Steerer
+
+
+def noise_ratios(model: Any, sigmas: list[float]) -> list[float]:
+    levels, one = torch.tensor(sigmas, dtype=torch.float64), torch.ones(len(sigmas), dtype=torch.float64)
+    scaling = model.model_sampling.noise_scaling
+    return (scaling(levels, one, 0 * one) / scaling(levels, 0 * one, one).clamp(min=0)).tolist()
 
 
 class Run:
@@ -38,9 +45,10 @@ class Run:
         taps = (family.taps if settings.method.chooses_heads else family.paper_taps)(model.diffusion_model)
         self.prompts = [GuidedPrompt(model, family, taps, settings, entry, noise, denoise_mask) for entry in entries]
         calibration = Calibration().for_latent(noise[0].numel())
+        ratios = noise_ratios(model, course.sigmas)
         moves = any(prompt.trace.scene.has_places for prompt in self.prompts)
-        steps = plan(course.progress, settings, calibration, course.passes_per_step, moves)
-        self.watch = watch(course.progress, settings, steps)
+        steps = plan(course.progress, settings, calibration, course.passes_per_step, moves, ratios)
+        self.watch = watch(formed(course.progress, ratios), settings, steps)
         self.pending = deque(steps)
         self.has_work = bool(self.prompts and (steps or self.watch.steered))
         self.index = 0  # the step that the sampler has reached
