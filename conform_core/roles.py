@@ -24,7 +24,7 @@ class Roles:
         phrases = [phrase for subject in subjects for phrase in subject.phrases]
         parts = [(n, part) for n, subject in enumerate(subjects) for part in subject.parts]
         # An owner that the prompt does not name is where its parts are.
-        owners = [(n, row) for n, s in enumerate(subjects) for row in [(w,) for w in s.owner.words] or [s.nouns]]
+        owners = [(n, row) for n, s in enumerate(subjects) for row in [[w] for w in s.owner.words] or [list(s.nouns)]]
         self.has_pairs = len(owners) > len(subjects)
 
         def marking(rows: Iterable[Sequence[int]]) -> Tensor:

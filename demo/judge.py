@@ -47,7 +47,7 @@ def judge(picture: NDArray[np.float32], request: Request) -> Verdict:
     pixels = torch.from_numpy(picture).float().movedim(-1, 0)[None] * 2 - 1
     tiles = SPRITES.read(pixels, len(picture) // GRID)[0].numpy()
     figures = whole_figures(tiles)
-    malformed = not figures or np.count_nonzero(tiles != EMPTY) > len(SHAPE) * len(figures)
+    malformed = not figures or int((tiles != EMPTY).sum()) > len(SHAPE) * len(figures)
     success = shows(figures, request)
     in_place = shows(figures, request._replace(animals=tuple(Animal(a.kind) for a in request.animals)))
     return Verdict(success, success and not malformed and len(figures) == len(request.animals), malformed, in_place)

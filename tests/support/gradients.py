@@ -25,7 +25,10 @@ class Landscape:
         self.guide = Guide([len(group.words) for group in groups], Settings(mode), sigma.device)
         family = measured(family_of(model), model, [entry], noise, sigma, options, gradient=False)
         probe = Probe(
-            family.taps_for(model.diffusion_model, mode), positions, entry["cross_attn"].shape[1], sigma.device
+            (family.paper_taps if mode == "paper" else family.taps)(model.diffusion_model),
+            positions,
+            entry["cross_attn"].shape[1],
+            sigma.device,
         )
         self.gradient_pass = GradientPass(model, family, entry, probe)
         self.gradient_pass.saving = saving

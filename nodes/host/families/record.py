@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from torch import nn
 
-from ....conform_core.modes import Mode
 from .listener import Tap
 
 
@@ -31,6 +30,3 @@ class Family:
     from_paper: bool = False  # SD1.x and SD2, on which paper mode was published
     # From the prompt's length, the tokens beside the grouped ones that the softmax over tokens takes in.
     competitors: Callable[[int], Sequence[int]] = lambda _tokens: ()
-
-    def taps_for(self, network: nn.Module, mode: Mode) -> Sequence[Tap]:
-        return (self.paper_taps if mode == "paper" else self.taps)(network)

@@ -63,13 +63,14 @@ class GuidedPrompt:
         self.gradient_pass = GradientPass(model, family, entry, self.probe)
         self.steering = Steering(roles, settings.strength)
         self.bias: Bias | None = None
-        self.ground = cropped(entry, region_of(entry, noise, None)) if "mask" in entry else None
+        mask = region_of(entry, noise, None)
+        self.ground = None if mask is None else cropped(entry, mask)
 
     def within_ground(self, maps: Tensor) -> Tensor:
         """A masked prompt attends everywhere, but draws only inside its mask."""
         if self.ground is None:
             return maps
-        return maps * F.adaptive_avg_pool2d(self.ground.flatten(1, -3), maps.shape[-2:])
+        return maps * F.adaptive_avg_pool2d(self.ground.flatten(1, -3), (maps.shape[-2], maps.shape[-1]))
 
     def learn(self, step: int, layers: Sequence[Tensor]) -> None:
         """From an ordinary pass: how deep the next gradient must go, and whose each place is."""

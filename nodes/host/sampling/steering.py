@@ -10,7 +10,7 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ....conform_core.maps import resize
-from ....conform_core.steering import KERNEL_ALIGNMENT, with_bias
+from ....conform_core.steering import KERNEL_ALIGNMENT, Bias, with_bias
 from ..families.listener import Backend, Call, Listener, Site, Tap, by_head, call_of
 from .guided_prompt import GuidedPrompt
 
@@ -31,14 +31,14 @@ class Chunk:
     rows: slice
     copies: int  # of its tokens: the host repeats a shorter prompt to batch it with a longer one
     layers: list[Tensor] | None  # what has been read, if this pass is read
-    is_steered: bool
+    bias: Bias | None  # if this pass is steered
 
 
 class SteeredPass(Listener):
     def __init__(self, taps: Sequence[Tap], chunks: list[Chunk], batch: int, override: Backend | None) -> None:
         super().__init__(taps)
         self.chunks, self.batch, self.override = chunks, batch, override
-        self.steered = [chunk for chunk in chunks if chunk.is_steered]
+        self.steered = {chunk: chunk.bias for chunk in chunks if chunk.bias}
         self.factors: dict[tuple[Site, int, int], tuple[Tensor, Tensor]] = {}
         self.has_steered = False
 
@@ -79,11 +79,10 @@ class SteeredPass(Listener):
         """The bias's two factors for the whole batch. Most layers share theirs."""
         queries, keys = call.q.shape[2], call.k.shape[2]
         if (site, queries, keys) not in self.factors:
-            biases = [chunk.prompt.bias for chunk in self.steered]
-            channels = max(bias.words.shape[1] for bias in biases)
+            channels = max(bias.words.shape[1] for bias in self.steered.values())
             channels += -channels % KERNEL_ALIGNMENT
             by_query, by_key = (call.q.new_zeros(self.batch, 1, length, channels) for length in (queries, keys))
-            for chunk, (pixels, words) in zip(self.steered, biases, strict=True):
+            for chunk, (pixels, words) in self.steered.items():
                 used, positions = words.shape[1], chunk.prompt.probe.keys(site)[: len(words)]
                 by_query[chunk.rows, 0, site.pixels(queries), :used] = resize(pixels, site.grid).flatten(2).mT
                 for start in range(0, len(site.text), len(site.text) // chunk.copies):
@@ -123,9 +122,9 @@ class Steerer:
                 copies = 1 if own is None or context is None else max(1, context.shape[1] // own.cond.shape[1])
                 # Perturbed attention and its kin run the prompt again, and that second pass is not read.
                 layers = self.heard.setdefault(prompt, []) if self.reads and not self.heard.get(prompt) else None
-                is_steered = self.steers and prompt.bias is not None
-                if layers is not None or is_steered:
-                    found.append(Chunk(prompt, slice(first, first + batch), copies, layers, is_steered))
+                bias = prompt.bias if self.steers else None
+                if layers is not None or bias:
+                    found.append(Chunk(prompt, slice(first, first + batch), copies, layers, bias))
         return found
 
     def __call__(
