@@ -94,7 +94,7 @@ class Page:
 
     def press_run(self) -> None:
         with self.tab.expect_response(lambda r: r.request.method == "POST" and r.url.endswith("/prompt")) as answer:
-            self.tab.get_by_test_id("queue-button").click()
+            self.tab.get_by_test_id("queue-button").press("Enter")  # a tab's preview can cover it
         if not answer.value.ok:
             raise JobFailed(answer.value.text())
         self.last_job = answer.value.json()["prompt_id"]

@@ -24,7 +24,7 @@ def step_figure(report: Report, batch: int) -> Tensor:
     """An IMAGE with one figure per picture: a row per subject or part, and a column per guided step."""
     has_maps = any(trace.maps for trace in report.traces)
     figures = [draw(report, picture) for picture in range(batch)] if has_maps else [notice(report.summary())] * batch
-    return torch.from_numpy(np.stack(figures)) / 255
+    return torch.from_numpy(np.stack([np.array(figure) for figure in figures])) / 255
 
 
 def notice(text: str) -> Image.Image:

@@ -54,7 +54,7 @@ def select_guidance(page):
 def go_to_tab(page, name):
     with page.loading():
         page.tab.locator(".workflow-tab").get_by_text(str(name), exact=True).click()
-    page.tab.mouse.move(0, 500)  # or the tab's preview would cover Run
+    page.tab.mouse.move(0, 500)  # off the tab, to close its preview
 
 
 def api_prompt(page):

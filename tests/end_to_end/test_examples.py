@@ -95,7 +95,9 @@ def test_a_released_workflow_keeps_its_meaning(path, server):
     job = server.history_of(prompt, lambda _kind, _data: None)
     subjects = inputs_of(prompt, "ConformTokenGroups")["groups"].splitlines()
     assert [(outcome["status"], outcome["subjects"]) for outcome in job["conform"]] == [("guided", subjects)] * 2
-    assert sum(len(output.get("images", ())) for output in job["outputs"].values()) == 7
+    phrases = sum(1 + subject.count(":") + subject.count(";") for subject in subjects)
+    # Two pictures and the figure, then a heat map and a mask for each owner and part.
+    assert sum(len(output.get("images", ())) for output in job["outputs"].values()) == 3 + 2 * phrases
 
 
 def test_the_inpainting_example_changes_nothing_outside_its_mask(server):
@@ -107,7 +109,7 @@ def test_the_inpainting_example_changes_nothing_outside_its_mask(server):
     keys = "before", node_id(prompt, "SaveImage"), "mask"
     before, after, mask = (np.array(server.images(outputs[key])[0], dtype=int) for key in keys)
     change = abs(after - before)
-    assert change[mask == 0].max() <= 1 < change[mask == 255].max()
+    assert change[mask == 0].max() <= 1 < change[mask > 250].max()
 
 
 def test_every_input_has_a_tooltip_and_a_line_in_the_help_page(server, schemas):

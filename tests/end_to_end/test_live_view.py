@@ -130,7 +130,7 @@ def test_twin_nodes_each_get_their_own_view(server, demo):
     [
         ("demo", "ConformGuidance", {"strength": 0}, "strength_zero"),
         ("demo", "KSampler", {"denoise": 0}, "denoise_zero"),
-        ("demo", "KSampler", {"model": ["1", 0]}, "no_guidance"),
+        ("demo", "KSampler", {"model": ["2", 0]}, "no_guidance"),
         ("demo", "ConformTokenGroups", {"groups": "pink\ncat"}, "stopped"),
         ("custom_sampler", "BasicScheduler", {"denoise": 0}, "denoise_zero"),
         ("plain_beside_guided", "ConformKSampler", {"strength": 0}, "strength_zero"),

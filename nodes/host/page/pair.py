@@ -1,5 +1,6 @@
 """Turns a job into two that show its picture, one plain and one guided, and save nothing."""
 
+import copy
 from typing import Any
 
 import nodes
@@ -29,11 +30,12 @@ def final_picture(prompt: dict[str, Any], guide: str) -> list[Any]:
 
 
 def plain_and_guided(prompt: dict[str, Any], guide: str) -> dict[str, Any]:
-    guided = prompt | {PREVIEW: {"class_type": "PreviewImage", "inputs": {"images": final_picture(prompt, guide)}}}
-    plain = {
-        key: node | {"inputs": node["inputs"] | {"strength": 0}} if node["class_type"] in GUIDES else node
-        for key, node in guided.items()
-    }
+    preview = {"class_type": "PreviewImage", "inputs": {"images": final_picture(prompt, guide)}}
+    guided: dict[str, Any] = {**prompt, PREVIEW: preview}
+    plain = copy.deepcopy(guided)
+    for node in plain.values():
+        if node["class_type"] in GUIDES:
+            node["inputs"]["strength"] = 0
     return {"output": PREVIEW, "plain": plain, "guided": guided}
 
 
