@@ -8,7 +8,7 @@ sys.path.append(str(Path(__file__).resolve().parents[2]))
 from harness.environment import enter
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("sizes", nargs="*", default=["small", "large"], help="small or large (default: both)")
+parser.add_argument("sizes", nargs="*", default=["small"], help="small (the default) or large, which takes minutes")
 parser.add_argument("--pairs", type=int, default=20, help="small jobs with and without the view (default: 20)")
 options = parser.parse_args()
 enter("playwright", load_host=False)
@@ -42,7 +42,7 @@ def graph(server: Client, size: str) -> Prompt:
     if size == "large":
         inputs_of(prompt, "ConformTokenGroups").update(text=LARGE_TEXT, groups=LARGE_GROUPS)
         inputs_of(prompt, "EmptyLatentImage").update(width=2048, height=2048, batch_size=8)
-        sampler.update(steps=2, cfg=1)
+        sampler.update(steps=1, cfg=1)
     # New values, so that ComfyUI's cache holds none of the nodes.
     sampler["seed"] = next(SEEDS)
     guidance["strength"] += sampler["seed"] / 1000
