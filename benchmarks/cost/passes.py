@@ -16,11 +16,11 @@ import torch
 from comfy.patcher_extension import WrappersMP
 from comfyui_conform.conform_core.backward.saved import alias
 from comfyui_conform.nodes.host.gradient.gradient_pass import input_scale
-from comfyui_conform.nodes.host.gradient.layers import swapped
 from comfyui_conform.nodes.host.gradient.memory import Saving
 from comfyui_conform.nodes.host.gradient.plain_running import pass_options
 from comfyui_conform.nodes.host.gradient.probe import LastLayerRead
 from comfyui_conform.nodes.host.sampling.guided_prompt import GuidedPrompt
+from comfyui_conform.nodes.host.swapping import swapped
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 

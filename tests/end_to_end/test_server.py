@@ -102,7 +102,6 @@ def test_sd15_example_on_a_full_size_checkpoint_against_comfyui_without_the_pack
     # Small and short, for the test's time.
     inputs_of(prompt, "EmptyLatentImage").update(width=128, height=96)
     inputs_of(prompt, "KSampler").update(steps=2, scheduler="normal")
-    inputs_of(prompt, "ConformGuidance")["refinements"] = 1
 
     guided, said = picture(server, prompt)
     after_guided, _ = picture(server, bypassed(prompt))
@@ -114,7 +113,7 @@ def test_sd15_example_on_a_full_size_checkpoint_against_comfyui_without_the_pack
         stock, _ = picture(bare, bypassed(prompt))
     (tmp_path / "models" / "checkpoints" / checkpoint.name).unlink()
 
-    assert "paper mode" in said
+    assert "fast mode" in said
     assert guided != stock
     assert after_guided == stock
     assert strength_0 == stock

@@ -142,10 +142,10 @@ def test_nag_stays_out_of_the_gradient_and_off_the_model_after_a_refusal():
 
 def test_a_dual_cfg_guider_gets_the_updates_of_an_ordinary_one():
     model, reports = guided(tiny_unet(), "fast")
-    draw(model, steps=12, scheduler="simple")
+    draw(model, steps=16, scheduler="simple")  # at CFG 1, the time allows one update only
     negative = prompt("negative", None)
     dual = DualCFGGuider.execute(model, prompt(), negative, negative, 3, 2, "regular")[0]
-    run(dual, comfy.samplers.sampler_object("euler"), steps=12)
+    run(dual, comfy.samplers.sampler_object("euler"), steps=16)
     assert reports[1].updates == reports[0].updates > 1
 
 

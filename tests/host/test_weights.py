@@ -9,8 +9,9 @@ import comfy.quant_ops
 import comfy.sd
 import pytest
 import torch
+from comfyui_conform.nodes.host.families.weight_formats import why_no_gradient
 from comfyui_conform.nodes.host.gradient.gradient_pass import Saving
-from comfyui_conform.nodes.host.gradient.layers import transposed, why_no_gradient
+from comfyui_conform.nodes.host.gradient.layers import transposed
 from gradients import Landscape, explore
 from narrow_sd15 import GROUPS, NOISE, prompt
 

@@ -70,7 +70,7 @@ def test_a_run_split_across_two_nodes_equals_the_whole(cut):
 def test_the_second_half_of_a_split_run_gets_its_updates_and_its_steering():
     model, reports = guided(tiny_unet(), "fast")
     draw(model, steps=10, scheduler="simple")
-    in_two_nodes(model, 3)
+    in_two_nodes(model, 1)
     whole, first, second = (report.outcome() for report in reports)
     assert 0 < second.updates == whole.updates - first.updates
     assert second.steered_steps == whole.steered_steps > 0

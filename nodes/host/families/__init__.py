@@ -6,10 +6,10 @@ from typing import Any
 from comfy.ldm.modules.diffusionmodules.openaimodel import UNetModel
 from torch import nn
 
-from ..gradient.layers import why_no_gradient
 from .record import Family
 from .transformers import transformer_family
 from .unet import unet_family
+from .weight_formats import why_no_gradient
 
 __all__ = ["Family", "family_of", "refusal"]
 

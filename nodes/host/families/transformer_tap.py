@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from comfy.ldm.modules import attention
 from torch import Tensor, nn
 
-from ..gradient.layers import Swap, swapped
+from ..swapping import Swap, swapped
 from .listener import Backend, Listener, Site
 
 BACKEND_NAMES = ("optimized_attention", "optimized_attention_masked")

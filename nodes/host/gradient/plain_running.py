@@ -11,7 +11,7 @@ from torch import nn
 
 from ..families.listener import Listener
 from ..patches import FORWARDS, is_nag, name_of
-from .layers import Swap, swapped
+from ..swapping import Swap, swapped
 
 # These would run the pass in windows, or in threads that do not record.
 UNWANTED_OPTIONS = {"multigpu_clones", "context_handler"}

@@ -19,7 +19,7 @@ from ....conform_core.backward.attention import ChunkingAttention
 from ....conform_core.backward.recompute import Recomputing
 from ....conform_core.backward.saved import Saved
 from ....conform_core.backward.tape import Tape
-from .layers import Swap, swapped
+from ..swapping import Swap, swapped
 from .memory import chunks_attention
 from .probe import LastLayerRead
 from .weights import Weights

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from ....conform_core.backward.remembered import Remembered
 from ....conform_core.backward.saved import Saved, address, alias, copy_of
 from ....conform_core.backward.tape import NoGradient
-from .layers import Refetched, Swap, can_refetch
+from ..swapping import Swap
+from .layers import Refetched, can_refetch
 
 ATTENTION_OUTPUTS = ("attn1.to_out.0", "attn2.to_out.0")
 # These are given the prompt or the time, and nothing of the latent.

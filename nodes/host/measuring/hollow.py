@@ -17,8 +17,8 @@ from torch import Tensor, nn
 from ..families.blocks import linear_layers
 from ..families.listener import Backend, Listener, call_of
 from ..families.transformer_tap import backend_users, forward_of, routed
-from ..gradient.layers import swapped
 from ..gradient.plain_running import pass_options, running_plainly
+from ..swapping import swapped
 
 CHANNELS = 64  # of each query and key, that are kept
 

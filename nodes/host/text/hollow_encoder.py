@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from ....conform_core.groups import GroupsError
 from ..families.blocks import blocks_of, linear_layers
-from ..gradient.layers import Swap, swapped
+from ..swapping import Swap, swapped
 from .token_trace import with_ids
 
 
