@@ -71,6 +71,7 @@ def draw(model, positive):
 @settings(max_examples=40)
 @given(CHAINS, st.sampled_from(["fast", "keep_layout", "paper"]))
 @example((0, 0, 1), "fast")
+@example((0, 2, 0), "fast")
 @example(("concat", 0, 2), "fast")
 @example((0.8, 0, 2), "fast")
 def test_guided_means_the_right_tokens_and_another_picture(chain, mode):

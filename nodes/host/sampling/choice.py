@@ -43,7 +43,7 @@ ZEROED = Reason("zeroed", "the grouped prompt was zeroed out.", "Use Conditionin
 OUTWEIGHED = Reason(
     "outweighed",
     "a node after Token Groups replaced the grouped words, or mixed them with another prompt.",
-    "In Conditioning Average, give the grouped prompt a strength of 0.7 or more.",
+    "In Conditioning Average, give the grouped prompt a strength of 0.85 or more.",
 )
 DOUBLED = Reason(
     "doubled_tokens",

@@ -131,20 +131,21 @@ class Steerer:
         self,
         executor: Callable[..., Tensor],
         x: Tensor,
-        time: Tensor,
-        concat: Any,
-        context: Tensor | None,
+        t: Tensor,
+        c_concat: Any,
+        c_crossattn: Tensor | None,
         control: Any,
-        options: dict[str, Any],
+        transformer_options: dict[str, Any],
         **kwargs: Any,
     ) -> Tensor:
-        chunks = self.chunks(x, context, options.get("uuids", []))
+        """The names are the host's, since another wrapper may pass them as keywords."""
+        run, options = partial(executor, x, t, c_concat, c_crossattn, control, **kwargs), transformer_options
+        chunks = self.chunks(x, c_crossattn, options.get("uuids", []))
         if not chunks:
-            return executor(x, time, concat, context, control, options, **kwargs)
+            return run(options)
         listener = SteeredPass(self.prompts[0].taps, chunks, len(x), options.get("optimized_attention_override"))
-        options = options | {"optimized_attention_override": listener.in_front_of_override}
         with listener.listening():
-            output = executor(x, time, concat, context, control, options, **kwargs)
+            output = run(options | {"optimized_attention_override": listener.in_front_of_override})
         for chunk in listener.steered if listener.has_steered else ():
             chunk.prompt.trace.steered_steps.add(self.step)
         return output

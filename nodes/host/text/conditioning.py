@@ -14,6 +14,8 @@ SCENE_KEY = "conform_scene"
 FINGERPRINT_KEY = "conform_fingerprint"
 # In trained encoders, more words after a token move it by about 0.2, and another word in its place by 0.4 or more.
 SAME_WORD = 0.35
+# After Token Groups nothing is encoded again, so a token that has moved was mixed with another.
+STILL_LEADS = 0.2
 
 
 def scene_of(options: Mapping[str, Any]) -> Scene[int]:
@@ -68,7 +70,7 @@ class Fingerprint:
         spreads = torch.cdist(tokens[positions], tokens).quantile(0.5, dim=1).clamp(min=0.1)
         return cls(torch.tensor(positions), tokens[positions], spreads, len(tokens))
 
-    def offset_in(self, tokens: Tensor, offsets: range) -> int | None:
+    def offset_in(self, tokens: Tensor, offsets: range, most: float = SAME_WORD) -> int | None:
         """Of `offsets`, the one at which all the grouped tokens stand among `tokens`."""
         first, last = int(self.positions.min()), int(self.positions.max())
         fitting = torch.tensor([at for at in offsets if -first <= at < len(tokens) - last])
@@ -78,7 +80,7 @@ class Fingerprint:
         # A token that is far more like another of the grouped ones, as when two colours are swapped, is that one.
         differences = differences.where(differences < 2 * differences.amin(0) + 0.05, 1)
         difference, best = differences.gather(1, self.positions[:, None] + fitting).amax(0).min(0)
-        return int(fitting[best]) if difference < SAME_WORD else None
+        return int(fitting[best]) if difference < most else None
 
 
 def holds_its_words(entry: Mapping[str, Any]) -> bool:
@@ -88,7 +90,7 @@ def holds_its_words(entry: Mapping[str, Any]) -> bool:
     tokens = token_vectors(entry["cross_attn"], entry)
     if tokens.shape[1] != fingerprint.vectors.shape[1]:  # an adapter that widens each token keeps their order
         return len(tokens) == fingerprint.length
-    return fingerprint.offset_in(tokens, range(1)) is not None
+    return fingerprint.offset_in(tokens, range(1), STILL_LEADS) is not None
 
 
 def was_lengthened(entry: Mapping[str, Any]) -> bool:
