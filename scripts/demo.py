@@ -4,7 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
-sys.path.append(str(Path(__file__).resolve().parents[1]))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # first, or this file would hide the `demo` package
 from harness.environment import enter
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -84,7 +84,7 @@ def main(base: Path) -> None:
         with tqdm(total=len(seeds), bar_format="{l_bar}{bar}| {elapsed}, {remaining} left") as bar:
             pairs = {seed: draw_pair(server, prompt, seed, bar) for seed in seeds}
     title = f'"{text["text"]}", drawn by {checkpoint.name if checkpoint else "the toy demo model"}'
-    contact_sheet(title, pairs, 512 if checkpoint else 128).save(options.out / "sheet.png")
+    contact_sheet(title, pairs, 512 if checkpoint else 160).save(options.out / "sheet.png")
     print(f"Wrote {options.out / 'sheet.png'}")
 
 
