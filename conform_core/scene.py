@@ -87,8 +87,9 @@ class Scene(Generic[T]):
 
     @property
     def can_be_guided(self) -> bool:
+        """A lone subject's parts are not enough: nudging them in a whole picture adds things, and mends little."""
         has_counts = any(subject.count > 1 for subject in self.subjects)
-        return len(self.subjects) > 1 or self.has_places or has_counts or self.has_parts_to_bind
+        return len(self.subjects) > 1 or self.has_places or has_counts
 
     def map(self, convert: Callable[[T], Iterable[U]]) -> "Scene[U]":
         """The scene with each word replaced by all that `convert` gives for it."""

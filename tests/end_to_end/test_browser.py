@@ -35,6 +35,8 @@ def open_demo(page, example="demo"):
     """In a tab of its own. Returns its seed, which is also the tab's name."""
     seed = next(unused_seeds)
     page.open(shutil.copy(EXAMPLES / f"{example}.json", page.server.base / f"{seed}.json"))
+    # The nodes are on the canvas a moment before their tab is the active one.
+    page.tab.wait_for_function("name => app.extensionManager.workflow.activeWorkflow.filename === name", arg=str(seed))
     page.set(GROUPS, text=TEXT, groups="\n".join(LABELS))
     page.set("KSampler", seed=seed, steps=4)
     return seed

@@ -107,6 +107,11 @@ def test_a_picture_is_the_same_alone_and_in_a_batch():
     assert torch.allclose(torch.cat([demo_latents(text, "fast", [seed]) for seed in range(3)]), together, atol=0.01)
 
 
+def test_a_lone_subject_with_parts_gets_the_plain_picture():
+    text = "a cat with a red cap and a blue coat"
+    assert torch.equal(demo_latents(text, "fast", [0]), demo_latents(text, None, [0]))
+
+
 def test_the_gradient_pass_stops_at_the_depth_that_the_heads_need():
     blocks, ran = demo()[0].model.diffusion_model.single_blocks, []
     with (

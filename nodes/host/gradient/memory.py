@@ -13,7 +13,7 @@ from torch import nn
 
 from ....conform_core.backward import attention
 from ..families import Family
-from ..text.conditioning import scene_of
+from ..text.conditioning import is_worth_guiding
 
 # The block whose backward pass is running also holds gradients and temporaries, as a share of what it kept.
 WORKING_SHARE = 1.0
@@ -125,7 +125,7 @@ class Reservation:
         self, executor: Callable[..., Any], patcher: Any, shape: Sequence[int], conds: Any, *args: Any, **kwargs: Any
     ) -> Any:
         batch, *picture = shape
-        entries = [entry for entry in conds.get("positive") or () if scene_of(entry).can_be_guided]
+        entries = [entry for entry in conds.get("positive") or () if is_worth_guiding(entry)]
         needed = max((self.least(patcher.model, entry, shape) for entry in entries), default=0)
         # Ordinary steps and gradient passes take turns, so the larger of the two is enough.
         pictures = math.ceil(needed / patcher.model.memory_required([1, *picture]))

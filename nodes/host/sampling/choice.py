@@ -14,6 +14,8 @@ from ..text.conditioning import (
     SCENE_KEY,
     holds_its_words,
     is_doubled,
+    is_regional,
+    is_worth_guiding,
     scene_of,
     untimed,
     was_lengthened,
@@ -103,16 +105,22 @@ def choose(guider: Any, course: Course, model_options: dict[str, Any], noise: Te
         return Choice(reason=GROUPS_ON_NEGATIVE if on_negative else NO_GROUPS)
     if reason := why_leave_pass(course, model_options):
         return Choice(reason=reason)
-    worth = [entry for entry in grouped if scene_of(entry).can_be_guided]
+    worth = [entry for entry in grouped if is_worth_guiding(entry)]
     if not worth:
         return Choice(reason=why_nothing_to_guide(grouped))
 
     reasons = [WEIGHTLESS if guider.cfg == 0 else why_leave_entry(entry, model_options, noise, mask) for entry in worth]
-    entries = [entry for entry, reason in zip(worth, reasons, strict=True) if not reason]
+    entries = [without_stale_note(entry) for entry, reason in zip(worth, reasons, strict=True) if not reason]
     if not entries:
         return Choice(reason=reasons[0])
     notes = [f"One prompt was not guided: {reason.cause}" for reason in reasons if reason]
     return Choice(entries, notes=notes + [JOINED_ON] * any(map(was_lengthened, entries)))
+
+
+def without_stale_note(entry: Entry) -> Entry:
+    """Token Groups cannot know that a lone subject will get a region, and notes that it is too few."""
+    scene = scene_of(entry)
+    return entry if scene.can_be_guided else entry | {SCENE_KEY: replace(scene, note="")}
 
 
 def why_leave_pass(course: Course, model_options: dict[str, Any]) -> Reason | None:
@@ -122,7 +130,7 @@ def why_leave_pass(course: Course, model_options: dict[str, Any]) -> Reason | No
 
 
 def why_nothing_to_guide(grouped: list[Entry]) -> Reason:
-    regions = [entry for entry in grouped if "mask" in entry or "area" in entry]
+    regions = [entry for entry in grouped if is_regional(entry)]
     if len(regions) > 1 or len({scene_of(entry).subjects for entry in grouped} - {()}) > 1:
         return APART_ALREADY
     scene = max(map(scene_of, grouped), key=lambda scene: len(scene.subjects))

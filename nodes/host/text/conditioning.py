@@ -23,6 +23,16 @@ def scene_of(options: Mapping[str, Any]) -> Scene[int]:
     return options.get(SCENE_KEY, Scene())
 
 
+def is_worth_guiding(entry: Mapping[str, Any]) -> bool:
+    """A subject with a region to itself is one of several, so its parts are guided too."""
+    scene = scene_of(entry)
+    return scene.can_be_guided or (is_regional(entry) and scene.has_parts_to_bind)
+
+
+def is_regional(entry: Mapping[str, Any]) -> bool:
+    return "mask" in entry or "area" in entry
+
+
 def untimed(entry: Mapping[str, Any]) -> dict[str, Any]:
     """A guider's entry, active at every noise level."""
     return {name: value for name, value in entry.items() if name not in ("timestep_start", "timestep_end")}
