@@ -3,6 +3,7 @@
 from functools import partial
 
 import comfy.model_management
+import comfy.supported_models
 import pytest
 import torch
 from comfyui_conform.conform_core.backward import attention
@@ -42,6 +43,9 @@ def needs_in_run(landscape, latent):
 
 @pytest.mark.parametrize("name", ["SD15", "sd3.5-medium", "flux", "qwen-image", "z-image", "krea2", "anima"])
 def test_the_estimate_covers_the_measured_peak_without_doubling_it(name):
+    if name == "krea2" and not hasattr(comfy.supported_models, "Krea2"):
+        pytest.skip("This ComfyUI is older than Krea 2.")
+
     def visit(landscape, latent):
         peaks = []
         for landscape.gradient_pass.saving in (Saving.KEEP_ACTIVATIONS, Saving.RECOMPUTE_BLOCKS):
