@@ -3,36 +3,30 @@
 Full-size SD1.5, SDXL and Flux with random weights; no network and no server. Without a GPU it runs small models.
 """
 
-import os
 import sys
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[1]))
+from harness import dynamic_vram
 from harness.environment import enter
 from harness.host import import_host
 
 enter(load_host=False)
-sys.path.insert(0, os.environ["COMFYUI_PATH"])
-import comfy_aimdo.control
-
-# Dynamic VRAM hooks the allocator before PyTorch is imported, so it is checked in a process of its own.
-DYNAMIC = "--dynamic-vram" in sys.argv
-if DYNAMIC:
-    comfy_aimdo.control.init()
+if dynamic_vram.FLAG in sys.argv:  # which is why it is checked in a process of its own
+    dynamic_vram.hook_allocator()
 import_host()
 
 import argparse
 import subprocess
 import tempfile
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-import comfy.memory_management
 import comfy.model_management as manager
-import comfy.model_patcher
 import comfy.quant_ops
 import torch
 from comfyui_conform.conform_core.backward import attention
@@ -46,7 +40,7 @@ from torch import Tensor
 from benchmarks.cost.passes import seconds
 from harness.peak_memory import peak_bytes
 from harness.random_models import random_conditioning, random_unet, seeded
-from harness.random_transformers import random_latent, random_prompt, random_transformer
+from harness.random_transformers import DESIGNS, random_latent, random_prompt, random_transformer
 from harness.sampling import first_update, guided, sample
 
 DEVICE = manager.get_torch_device()
@@ -60,13 +54,15 @@ class Subject:
     """Weights are stored in bf16 throughout, so that only the arithmetic differs between precisions."""
 
     def __init__(self, name: str, small: bool) -> None:
-        if name == "Flux":
-            # Flux dev rounds its guidance value to the compute type, which would change the network being compared.
-            self.model, self.steps, self.cfg = random_transformer("schnell", small, torch.bfloat16), 8, 1.0
-            self.noise = random_latent("schnell", (8, 8) if small else (64, 64))
-            # With a bias, and a length that CUDA's memory-efficient kernel must pad.
-            bias = {"attention_mask": seeded("bias", (1, 251, 251)), "attention_mask_img_shape": (1, 1)}
-            self.prompt = [[text, extras | bias] for text, extras in random_prompt("schnell", GROUPS, 250)]
+        if name in DESIGNS:
+            self.model, self.steps, self.cfg = random_transformer(name, small, torch.bfloat16), 8, 1.0
+            self.noise = random_latent(name, (8, 8) if small else (64, 64))
+            self.prompt = random_prompt(name, GROUPS, 250)
+            if name == "schnell":  # with a bias, at a length that CUDA's memory-efficient kernel must pad
+                self.prompt[0][1] |= {
+                    "attention_mask": seeded("bias", (1, 251, 251)),
+                    "attention_mask_img_shape": (1, 1),
+                }
         else:
             self.model, self.steps, self.cfg = random_unet(name, small, torch.bfloat16), 4 if small else 20, 7.5
             self.prompt = random_conditioning(self.model, "positive", GROUPS)
@@ -115,13 +111,9 @@ def offloaded(streams: int) -> Iterator[None]:
 
 def under_dynamic_vram(name: str, small: bool) -> tuple[Tensor, float, int]:
     """An update, how far idle memory has moved since before the weights were staged, and the pages left pinned."""
-    assert comfy_aimdo.control.init_devices([(DEVICE.index, 0)]), "dynamic VRAM does not start on this machine"
     subject = Subject(name, small)
-    comfy.memory_management.aimdo_enabled = True
     stock = subject.model
-    model = subject.model = comfy.model_patcher.ModelPatcherDynamic(
-        stock.model, stock.load_device, stock.offload_device
-    )
+    model = subject.model = dynamic_vram.with_dynamic_vram(stock)
     before = idle_memory(model)
     subject.draw(model, 1)
     moved = abs(idle_memory(model) - before) / stock.model_size()
@@ -146,7 +138,7 @@ def under_dynamic_vram(name: str, small: bool) -> tuple[Tensor, float, int]:
 def in_another_process(name: str, small: bool) -> Any:
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "update.pt")
-        subprocess.run([sys.executable, __file__, name, "--dynamic-vram", file, *["--small"] * small], check=True)
+        subprocess.run([sys.executable, __file__, name, dynamic_vram.FLAG, file, *["--small"] * small], check=True)
         return torch.load(file)
 
 
@@ -166,46 +158,61 @@ def check(name: str, small: bool) -> bool:
         note(f"{label}: peak {peak / 1e6:.0f} MB, reserved {reserved / 1e6:.0f} MB", peak <= reserved)
         compare(label, update, resident, least)
 
+    @contextmanager
+    def trying(label: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            note(f"{label}: {traceback.format_exc()}", False)
+
     print(f"{name}{', small' * small}, on {manager.get_torch_device_name(DEVICE)}", flush=True)
     subject = Subject(name, small)
-    resident, stock = subject.update(), seconds(partial(subject.draw, subject.model, subject.steps))
-    for mode in ("fast", "keep_layout", *["paper"] * (name == "SD15")):
-        ratio = seconds(partial(subject.draw, guided(subject.model, mode)[0], subject.steps)) / stock
-        note(f"{mode} at {subject.steps} steps, CFG {subject.cfg:g}: {ratio:.2f} times stock")
-    exact = subject.update(torch.float32)
-    compare("bf16", resident, exact, 0.9)
-    with patch.object(Recorder, "widen", autospec=True, side_effect=Recorder.widen) as widen:
-        compare("fp16", subject.update(torch.float16), exact)
-    note(f"fp16 {'overflowed, and the pass was widened' if widen.called else 'did not overflow'}")
-    with comfy.quant_ops.ck.use_backend("eager"):
+    resident = subject.update()
+    with trying("time"):
+        for mode in ("fast", "keep_layout", *["paper"] * (name == "SD15")):
+            ours, stock = (
+                partial(subject.draw, m, subject.steps) for m in (guided(subject.model, mode)[0], subject.model)
+            )
+            ours()  # a card chooses its kernels on first use
+            ratio = seconds(ours) / seconds(stock)
+            note(f"{mode} at {subject.steps} steps, CFG {subject.cfg:g}: {ratio:.2f} times stock")
+    with trying("no fused kernels"), comfy.quant_ops.ck.use_backend("eager"):
         compare("no fused kernels", subject.update(), resident, 0.9)
-    on_a_full_card("full card")
+    with trying("full card"):
+        on_a_full_card("full card")
     note(f"attention is {'chunked' if chunks_attention(DEVICE, torch.bfloat16) else 'fused'} on this device")
-    with patch.object(attention, "has_fused_backward", lambda *_: False):
+    with trying("chunked attention"), patch.object(attention, "has_fused_backward", lambda *_: False):
         on_a_full_card("chunked attention", 0.9)
+    with trying("precision"):
+        exact = subject.update(torch.float32)
+        compare("bf16", resident, exact, 0.9)
+        with patch.object(Recorder, "widen", autospec=True, side_effect=Recorder.widen) as widen:
+            compare("fp16", subject.update(torch.float16), exact)
+        note(f"fp16 {'overflowed, and the pass was widened' if widen.called else 'did not overflow'}")
 
     if DEVICE.type != "cuda":
         note("low VRAM, async offload, dynamic VRAM: not run, they need CUDA")
         return all(passed)
     for label, streams in (("low VRAM", 0), ("async offload", 2)):
-        with offloaded(streams):
+        with trying(label), offloaded(streams):
             on_a_full_card(label)
     subject.model = None
     manager.soft_empty_cache()
-    update, moved, pinned = in_another_process(name, small)
-    compare("dynamic VRAM", update, resident)
-    note(f"dynamic VRAM: staging moved idle memory by {moved:.0%} of the model", moved < 0.25 or small)
-    note(f"dynamic VRAM: {pinned} pages stay pinned after running out of memory", not pinned)
+    with trying("dynamic VRAM"):
+        update, moved, pinned = in_another_process(name, small)
+        compare("dynamic VRAM", update, resident)
+        note(f"dynamic VRAM: staging moved idle memory by {moved:.0%} of the model", moved < 0.25 or small)
+        note(f"dynamic VRAM: {pinned} pages stay pinned after running out of memory", not pinned)
     return all(passed)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", default=["SD15", "SDXL", "Flux"], help="SD15, SDXL or Flux")
+    parser.add_argument("models", nargs="*", default=["SD15", "SDXL", "schnell"], help="also z-image or krea2")
     parser.add_argument("--small", action="store_true", default=DEVICE.type == "cpu", help="narrow models")
-    parser.add_argument("--dynamic-vram", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument(dynamic_vram.FLAG, type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if DYNAMIC:
+    if options.dynamic_vram:
         torch.save(under_dynamic_vram(options.models[0], options.small), options.dynamic_vram)
     elif failed := [name for name in options.models if not check(name, options.small)]:
         sys.exit(f"Out of bounds: {', '.join(failed)}")

@@ -48,7 +48,7 @@ def seeded(name: str, shape: tuple[int, ...]) -> Tensor:
 
 def tiled(name: str, shape: tuple[int, ...]) -> Tensor:
     """A quick stand-in for `seeded` at full size: a prime-length run of it, repeated."""
-    run, count = seeded(name, (10007,)), math.prod(shape)
+    run, count = seeded(name, (10007,)).to(comfy.model_management.get_torch_device()), math.prod(shape)
     return run.repeat(-(-count // len(run)))[:count].view(shape)
 
 
@@ -64,10 +64,10 @@ def fill(network: torch.nn.Module, normal: Callable[[str, tuple[int, ...]], Tens
 
 def patcher_for(config: Any, normal: Callable[[str, tuple[int, ...]], Tensor] = seeded) -> Any:
     """The model of a ComfyUI config, built in inference mode as the server builds it."""
-    with torch.inference_mode():
-        model = config.get_model({})
-        fill(model.diffusion_model, normal)
     devices = comfy.model_management.get_torch_device(), comfy.model_management.unet_offload_device()
+    with torch.inference_mode():
+        model = config.get_model({}, device=devices[0])
+        fill(model.diffusion_model, normal)
     return comfy.model_patcher.ModelPatcher(model, *devices)
 
 

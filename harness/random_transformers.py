@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+import comfy.model_management
 import comfy.supported_models
 import torch
 from comfy.ldm.chroma_radiance.model import ChromaRadianceParams
@@ -181,7 +182,8 @@ def quick_when_large(name: str, shape: tuple[int, ...]) -> Tensor:
     if math.prod(shape) < 500_000:
         return seeded(name, shape)
     columns = math.prod(shape[1:])
-    return seeded(name, (shape[0] + columns - 1,)).bfloat16().unfold(0, columns, 1).unflatten(1, shape[1:])
+    run = seeded(name, (shape[0] + columns - 1,)).to(comfy.model_management.get_torch_device(), torch.bfloat16)
+    return run.unfold(0, columns, 1).unflatten(1, shape[1:])
 
 
 def random_transformer(

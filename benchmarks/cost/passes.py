@@ -26,6 +26,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.sampling import guided, sample
 
+MODELS = ("SD15", "SDXL", "z-image", "krea2")
+GROUPS = [[2, 3], [6, 7]]
 CFG = 7.5
 Pass = Callable[[], Any]
 
@@ -62,6 +64,10 @@ def seconds(run: Pass) -> float:
     run()
     wait()
     return time.perf_counter() - start
+
+
+def row(*cells: Any) -> None:
+    print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
 
 
 def steerer_in(options: dict[str, Any]) -> Any:

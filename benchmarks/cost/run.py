@@ -20,14 +20,12 @@ from typing import Any
 
 import torch
 
-from benchmarks.cost.passes import CFG, Stopwatch, Subject, Tally, seconds
+from benchmarks.cost.passes import CFG, GROUPS, MODELS, Stopwatch, Subject, Tally, row, seconds
 from benchmarks.cost.rival import attend_and_excite_seconds
 from harness.random_models import random_conditioning, random_unet, seeded
 from harness.random_transformers import DESIGNS, random_latent, random_prompt, random_transformer
 
-MODELS = ("SD15", "SDXL", "z-image", "krea2")
 RUNS = ((8, 1.0), (20, CFG), (50, CFG))
-GROUPS = [[2, 3], [6, 7]]
 
 
 def subject(name: str, side: int, narrow: bool, dtype: torch.dtype, blocks: int = 0) -> Subject:
@@ -58,10 +56,6 @@ def added_up(times: dict[str, float], tally: Tally, mode: str, steps: int, cfg: 
     step = times[f"step, CFG {cfg:g}"]
     more = sum(tally.kinds[kind] * (times[f"{kind}, CFG {cfg:g}"] - step) for kind in ("read", "steered"))
     return times["fast set-up"] + steps * step + more + tally.kinds["update"] * times.get(f"{mode} update", 0)
-
-
-def row(*cells: Any) -> None:
-    print("|", " | ".join(f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
 
 
 def report(name: str, options: argparse.Namespace) -> None:
