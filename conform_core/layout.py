@@ -1,4 +1,7 @@
-"""Losses on where a subject is and how many there are. Maps are (batch, subject, height, width)."""
+"""Where a subject is and how many there are: losses, and the distances that steering goes by.
+
+Maps are (batch, subject, height, width).
+"""
 
 import math
 from collections.abc import Sequence
@@ -58,19 +61,27 @@ def misplacement(maps: Tensor, places: Sequence[Sequence[Place]]) -> Tensor:
     return ((low - found).relu() + (found - high).relu()).sum((1, 2))
 
 
+def distance_from(place: Sequence[Place], like: Tensor) -> Tensor:
+    """How far each cell lies from where the subject's centre may be: (height, width)."""
+    down, across = bounds(place)
+    if not {"top", "bottom"} & {*place}:
+        down = 0, 1  # one who stands in the middle may fill the picture's height
+    cells, (low, high) = coordinates(like), like.new_tensor([down, across]).mT
+    return (cells.clamp(low, high) - cells).norm(dim=-1).view(like.shape[-2:])
+
+
 @torch.no_grad()
 def instances(noun: Tensor, count: int) -> Tensor:
-    """A Gaussian at each of a (batch, height, width) map's strongest separate peaks: (batch, count, cell)."""
-    cells, heights, blobs = coordinates(noun), noun.flatten(1), []
+    """Each cell's distance from each of a (batch, height, width) map's strongest peaks: (batch, count, cell)."""
+    cells, heights, distances = coordinates(noun), noun.flatten(1), []
     for _ in range(count):
-        distance = (cells - cells[heights.argmax(1), None]).norm(dim=-1)
-        blobs.append((-0.5 * (distance / SPREAD) ** 2).softmax(-1))
+        distances.append(distance := (cells - cells[heights.argmax(1), None]).norm(dim=-1))
         # Where no cell is far enough from the peaks so far, the farthest wins.
         heights = torch.where(distance < APART, heights.minimum(distance - 1), heights)
-    return torch.stack(blobs, 1)
+    return torch.stack(distances, 1)
 
 
 def miscount(noun: Tensor, count: int) -> Tensor:
     """The map's divergence from `count` equal, separate blobs, after CountCluster."""
-    target = instances(noun, count).mean(1)
+    target = (-0.5 * (instances(noun, count) / SPREAD) ** 2).softmax(-1).mean(1)
     return F.kl_div((distribution(noun) + FLOOR).log(), target, reduction="none").sum(-1)

@@ -15,12 +15,13 @@ class Method:
     updates: Literal["every_step", "few", "none"]
     chooses_heads: bool  # per picture, from all layers; otherwise it averages the family's fixed layers
     steers: bool
+    arranges: bool = False  # steering also keeps each subject to its place and its number
     focuses: bool = False  # adds a term that gives each subject ground of its own, or contrast alone draws extra ones
 
 
 METHODS: dict[Mode, Method] = {
     "paper": Method("every_step", chooses_heads=False, steers=False),
-    "fast": Method("few", chooses_heads=True, steers=True, focuses=True),
+    "fast": Method("few", chooses_heads=True, steers=True, arranges=True, focuses=True),
     "keep_layout": Method("none", chooses_heads=True, steers=True),
 }
 

@@ -39,6 +39,7 @@ class Roles:
 
         with torch.inference_mode(False):
             self.subjects = averaging(subject.nouns for subject in subjects)
+            self.subject_words = marking(subject.words for subject in subjects)
             self.descriptions = marking([w for w in s.words if w not in s.nouns] for s in subjects)
             self.phrases = averaging(phrase.words for phrase in phrases)
             self.nouns = marking(phrase.nouns for phrase in phrases)

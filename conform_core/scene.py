@@ -80,6 +80,10 @@ class Scene(Generic[T]):
         return any(subject.place for subject in self.subjects)
 
     @property
+    def has_counts(self) -> bool:
+        return any(subject.count > 1 for subject in self.subjects)
+
+    @property
     def has_parts_to_bind(self) -> bool:
         """Whether a word that describes one part could land on another."""
         parts = [part for subject in self.subjects for part in subject.parts]
@@ -88,8 +92,7 @@ class Scene(Generic[T]):
     @property
     def can_be_guided(self) -> bool:
         """A lone subject's parts are not enough: nudging them in a whole picture adds things, and mends little."""
-        has_counts = any(subject.count > 1 for subject in self.subjects)
-        return len(self.subjects) > 1 or self.has_places or has_counts
+        return len(self.subjects) > 1 or self.has_places or self.has_counts
 
     def map(self, convert: Callable[[T], Iterable[U]]) -> "Scene[U]":
         """The scene with each word replaced by all that `convert` gives for it."""

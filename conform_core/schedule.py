@@ -24,6 +24,7 @@ USUAL_SHIFT = 3
 # As progress. Steering waits until each subject has its place, and looks again as the outlines sharpen.
 STEER_FROM = 0.5
 READ_AGAIN = 0.5
+ARRANGE_UNTIL = 0.75  # later steps only add detail, and a large subject may reach past its side
 
 
 @dataclass(frozen=True)
@@ -125,20 +126,22 @@ def plan(
 
 @dataclass(frozen=True)
 class Watch:
-    """What is done in ordinary steps: those in which attention is read, and those that are steered by it."""
+    """What is done in ordinary steps: those in which attention is read, and those in which it is steered."""
 
     read: frozenset[int] = frozenset()
-    steered: frozenset[int] = frozenset()
+    described: frozenset[int] = frozenset()  # colours and parts are steered
+    arranged: frozenset[int] = frozenset()  # places and counts are steered
 
 
 def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step]) -> Watch:
     """Attention is read before the first of `steps`, to choose its depth, and while steering finds its ground."""
     if not settings.method.steers or settings.strength == 0 or progress[-1] <= progress[0]:
         return Watch()
-    steered = [i for i in range(1, len(progress) - 1) if progress[i] + 0.01 >= STEER_FROM]
+    described = [i for i in range(1, len(progress) - 1) if progress[i] + 0.01 >= STEER_FROM]
+    arranged = [i for i in range(len(progress) - 1) if progress[i] + 0.01 < ARRANGE_UNTIL and settings.method.arranges]
     read = [
         *(step.index - 1 for step in steps[:1]),
-        *(i - 1 for i in steered[:1]),
+        *(i - 1 for i in described[:1]),
         *steps_holding([READ_AGAIN], progress),
     ]
-    return Watch(frozenset(i for i in read if 0 <= i < len(progress) - 2), frozenset(steered))
+    return Watch(frozenset(i for i in read if 0 <= i < len(progress) - 2), frozenset(described), frozenset(arranged))

@@ -1,24 +1,30 @@
-"""Steering: each place attends less to the words that describe other subjects. It takes no gradient.
+"""Steering: each place attends less to the words that do not belong there. It takes no gradient.
 
-The bias on the logits is a product of two thin matrices. They ride on the queries and keys as extra channels, so
-attention stays one fused call and no token-by-token matrix is built.
+The bias on the logits is a product of two thin matrices. In joint attention they ride on the queries and keys as
+extra channels, so that it stays one fused call and no token-by-token matrix is built.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .layout import GAP, distance_from, instances
 from .maps import blur
 from .objectives import distribution
 from .roles import Roles, summed
 
 # FreeFuse's are 1 and -5, on hard masks. Ours are soft, so few places get the whole of either.
 OWN, OTHERS = 2.0, -5.0
+SLOPE, EDGE = 40, 0.1  # of `hush`, on coordinates from 0 to 1
 FOCUS = 4  # the power that turns maps into shares
 MOST_STRENGTH = 2
+BLANK_GRID = 16, 16  # stands in for the maps before any have been read
 KERNEL_ALIGNMENT = 8
+
+Channel = tuple[Tensor, Tensor]  # one of a `Bias`
 
 
 class Bias(NamedTuple):
@@ -34,18 +40,48 @@ def territories(subjects: Tensor) -> Tensor:
     return (FOCUS * shapes.clamp(min=1e-30).log()).softmax(1).view_as(subjects)
 
 
+def hush(distance: Tensor) -> Tensor:
+    """Next to nothing near by. From where the opposite side begins it falls steeply, like a region's mask."""
+    return -SLOPE * F.softplus(distance - GAP / 2, beta=1 / EDGE)
+
+
 class Steering:
-    """It has a channel for each subject, and steers all of its words but its nouns, which make the layout."""
+    """It describes: each territory hears its own subject's colours and parts. The nouns make the layout, which stays.
+
+    It arranges: a subject is hushed away from its place, and its nouns away from its strongest instances.
+    """
 
     def __init__(self, roles: Roles, strength: float) -> None:
         subjects = roles.scene.subjects
         self.roles, self.strength = roles, min(strength, MOST_STRENGTH)
-        self.has_work = len(subjects) > 1 and any(len(subject.words) > len(subject.nouns) for subject in subjects)
+        self.describes = len(subjects) > 1 and any(len(subject.words) > len(subject.nouns) for subject in subjects)
 
-    def bias(self, maps: Tensor) -> Bias:
-        """From the maps of the scene's words."""
-        own = territories(summed(maps, self.roles.subjects))
-        return Bias(self.strength * (OTHERS + (OWN - OTHERS) * own), self.roles.descriptions.mT)
+    def bias(self, maps: Tensor | None, describing: bool, arranging: bool) -> Bias | None:
+        """From the maps of the scene's words, if any have been read."""
+        roles, scene, is_read = self.roles, self.roles.scene, maps is not None
+        describing &= self.describes and is_read
+        arranging &= scene.has_places or (scene.has_counts and is_read)
+        if not (describing or arranging):
+            return None
+        nouns = summed(roles.subjects.new_ones(1, roles.words, *BLANK_GRID) if maps is None else maps, roles.subjects)
+        channels = [*self.descriptions(nouns)] if describing else []
+        channels += self.arrangement(nouns, is_read) if arranging else []
+        pixels, words = zip(*channels, strict=True)
+        return Bias(self.strength * torch.stack(pixels, 1), torch.stack(words, 1))
+
+    def descriptions(self, nouns: Tensor) -> Iterator[Channel]:
+        return zip((OTHERS + (OWN - OTHERS) * territories(nouns)).unbind(1), self.roles.descriptions, strict=True)
+
+    def arrangement(self, nouns: Tensor, is_read: bool) -> Iterator[Channel]:
+        for n, (subject, noun) in enumerate(zip(self.roles.scene.subjects, nouns.unbind(1), strict=True)):
+            if subject.place:
+                bias = hush(distance_from(subject.place, noun)).expand_as(noun)
+                yield bias, self.roles.subject_words[n]
+                noun = noun * bias.exp()
+            if subject.count > 1 and is_read:
+                # An instance's size is not known, so this is mild, and leaves its colours and parts alone.
+                distance = instances(noun, subject.count).amin(1).view_as(noun)
+                yield hush(distance).clamp(min=OTHERS), self.roles.subjects[n].sign()
 
 
 def with_bias(q: Tensor, k: Tensor, v: Tensor, by_query: Tensor, by_key: Tensor, scale: float) -> tuple[Tensor, ...]:

@@ -100,7 +100,7 @@ class Tally(Observed):
 
     def step(self, executor: Any, x: Tensor, sigma: Tensor, options: dict[str, Any], seed: Any) -> Tensor:
         if steerer := steerer_in(options):
-            self.kinds.update(read=steerer.reads, steered=steerer.steers)
+            self.kinds.update(read=steerer.reads, steered=bool(steerer.biases))
         return executor(x, sigma, options, seed)
 
     def nudges(self, nudges: Any, prompt: GuidedPrompt, *args: Any) -> Iterator[Tensor]:
@@ -130,7 +130,7 @@ class Stopwatch(Observed):
     def step(self, executor: Any, x: Tensor, sigma: Tensor, options: dict[str, Any], seed: Any) -> Tensor:
         def step(cfg: float, reads: bool, steers: bool) -> Tensor:
             with (
-                patch.multiple(steerer, reads=reads, steers=steers, heard={}),
+                patch.multiple(steerer, reads=reads, biases=steerer.biases if steers else {}, heard={}),
                 swapped([(executor.class_obj, "cfg", cfg)]),
             ):
                 return executor(x, sigma, options, seed)
@@ -139,7 +139,7 @@ class Stopwatch(Observed):
         if (steerer := steerer_in(options)) and not self.has_read:
             self.has_read = True  # this also warms the step up
             return executor(x, sigma, options, seed)
-        if steerer and steerer.steers and "step, CFG 1" not in self.seconds:
+        if steerer and steerer.biases and "step, CFG 1" not in self.seconds:
             kinds = {"step": (False, False), "read": (True, False), "steered": (False, True)}
             self.time({f"{k}, CFG {cfg:g}": partial(step, cfg, *how) for cfg in (1, CFG) for k, how in kinds.items()})
         return torch.zeros_like(x)

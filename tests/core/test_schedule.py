@@ -75,9 +75,17 @@ def test_steering_starts_after_attention_has_been_read_and_lasts_to_the_end(coun
     steps = plan(even(count), Settings(mode), Calibration())
     watched = watch(even(count), Settings(mode), steps)
     assert bool(steps) == (mode == "fast")
-    assert min(watched.steered) - 1 in watched.read
-    assert max(watched.steered) == count - 1
+    assert min(watched.described) - 1 in watched.read
+    assert max(watched.described) == count - 1
     assert len(watched.read) <= 3
+
+
+@given(st.integers(2, 100))
+def test_fast_mode_alone_arranges_from_the_first_step_until_only_detail_is_left(count):
+    arranged = watch(even(count), Settings("fast"), []).arranged
+    assert arranged == set(range(len(arranged)))
+    assert abs(len(arranged) - 0.75 * count) <= 1
+    assert not watch(even(count), Settings("keep_layout"), []).arranged
 
 
 def test_fast_mode_acts_at_the_same_noise_ratio_on_a_flow_and_on_stable_diffusion():
@@ -86,12 +94,12 @@ def test_fast_mode_acts_at_the_same_noise_ratio_on_a_flow_and_on_stable_diffusio
     for ratios, updated, first_steered in ((flow, 5, 3), (stable_diffusion, 4.1, 2.5)):
         [step] = plan(even(8), Settings("fast"), Calibration(), noise_ratios=ratios)
         assert ratios[step.index] == updated
-        assert ratios[min(watch(formed(even(8), ratios), Settings("fast"), [step]).steered)] == first_steered
+        assert ratios[min(watch(formed(even(8), ratios), Settings("fast"), [step]).described)] == first_steered
 
 
 def test_paper_mode_leaves_ordinary_steps_alone():
     watched = watch(PAPER_RUN, Settings(), plan(PAPER_RUN, Settings(), Calibration()))
-    assert not watched.read | watched.steered
+    assert not watched.read | watched.described | watched.arranged
 
 
 @pytest.mark.parametrize(("numbers", "rms"), [(1024, 0.08), (16_384, 0.02), (65_536, 0.02), (262_144, 0.02)])

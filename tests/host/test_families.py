@@ -4,15 +4,10 @@ import comfy.samplers
 import pytest
 import torch
 import torch.nn.functional as F
-from comfyui_conform.conform_core.guide import Guide
 from comfyui_conform.conform_core.roles import summed
-from comfyui_conform.conform_core.scene import Scene, Subject
-from comfyui_conform.conform_core.settings import Settings
-from comfyui_conform.conform_core.terms import COUNT, PLACE
 from comfyui_conform.nodes.host.gradient.gradient_pass import Saving, input_scale
-from comfyui_conform.nodes.host.text.conditioning import scene_of
 from family_cases import CASES, tiny_model
-from gradients import Landscape, explore
+from gradients import Landscape, explore, layout_terms_agree
 from other_models import GUIDED, in_this_host
 from torch.overrides import TorchFunctionMode
 
@@ -108,19 +103,7 @@ def test_gradient_agrees_with_finite_differences_however_memory_is_saved(name):
 @pytest.mark.parametrize("name", ONE_OF_EACH)
 def test_places_and_counts_agree_with_finite_differences_on_a_grid_that_is_not_square(name):
     case = EVERY[name]
-    positive = case.prompt()
-    cat, dog = (subject.owner for subject in scene_of(positive[0][1]).subjects)
-    scene = Scene((Subject(cat, place=("left",)), Subject(dog, place=("bottom",), count=2)))
-
-    def visit(landscape, latent):
-        landscape.guide, agreed = Guide(scene, Settings("fast")), []
-        for term in (PLACE, COUNT):
-            landscape.guide.score.terms = [term]
-            # A count's peaks are cells, so its loss jumps where two tie. A shorter step then stays clear.
-            agreed.append(any(landscape.finite_difference_error(latent, size) < 0.02 for size in (0.001, 0.0002)))
-        return agreed
-
-    assert explore(case.model(), positive, case.noise()[:1], visit) == [True, True]
+    assert layout_terms_agree(case.model(), case.prompt(), case.noise()[:1]) == [True, True]
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)

@@ -1,14 +1,18 @@
 """Steering, and fast mode's choices, through ComfyUI's own sampler."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
 import torch
 import torch.nn.functional as F
+from comfy.ldm.modules import attention
+from comfyui_conform.conform_core.scene import Scene
 from comfyui_conform.conform_core.steering import OTHERS, OWN, with_bias
 from comfyui_conform.demo.judge import judge
 from comfyui_conform.demo.rows import requests
 from comfyui_conform.nodes.host.demo_model import load_demo
+from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from family_cases import CASES
 from narrow_sd15 import NOISE, draw, narrow_sd15, prompt
@@ -20,8 +24,8 @@ from harness.sampling import guided, sample
 demo = cache(load_demo)
 
 
-class WidenedCalls(TorchFunctionMode):
-    """The bias of each attention call whose head size is not the model's own: (batch, query, key)."""
+class BiasedCalls(TorchFunctionMode):
+    """The bias of each attention call that has one, as extra channels or as a mask: (batch, query, key)."""
 
     def __init__(self):
         super().__init__()
@@ -32,6 +36,8 @@ class WidenedCalls(TorchFunctionMode):
             q, k, v = args[:3]
             if v.shape[-1] - 8 in self.sizes and not v[..., -8:].any() and k[..., -8:].eq(k[..., -8:].bool()).all():
                 self.biases.append(q[:, 0, :, -8:] @ k[:, 0, :, -8:].mT / q.shape[-1] ** 0.5)
+            elif (mask := (kwargs or {}).get("attn_mask")) is not None and mask.shape[-2] > 1 and mask.min() > -100:
+                self.biases.append(mask[:, 0])
             self.sizes.add(v.shape[-1])
         return func(*args, **(kwargs or {}))
 
@@ -45,7 +51,7 @@ def test_widened_attention_equals_attention_with_the_whole_bias():
 
 def test_only_the_positive_prompts_attributes_are_steered_in_every_copy_of_it():
     model, reports = guided(narrow_sd15(), "keep_layout")
-    with WidenedCalls() as spy:
+    with BiasedCalls() as spy:
         draw(model, negative=prompt("negative", None, tokens=154))
     assert len(spy.biases) == 16 * len(reports[0].traces[0].steered_steps) > 0
     for bias in spy.biases:
@@ -66,11 +72,46 @@ def test_a_transformers_picture_alone_is_steered_and_a_faint_bias_leaves_it_as_i
         return sample(model, positive, negative, noise, steps=2, cfg=2, scheduler="simple")
 
     stock, faint = drawn(case.model()), drawn(guided(case.model(), "keep_layout", 1e-6)[0])
-    with WidenedCalls() as spy:
+    with BiasedCalls() as spy:
         steered = drawn(guided(case.model(), "keep_layout")[0])
     assert (faint - stock).norm() < 0.05 * (steered - stock).norm()
     cells = noise.shape[-2:].numel() // case.patch_size**2
     assert {(int(b.any(2).any(1).sum()), int(b.any(2).any(0).sum())) for b in spy.biases} == {(len(noise), cells)}
+
+
+@pytest.mark.parametrize("backend", [attention.attention_sub_quad, attention.attention_split])
+def test_the_hosts_slicing_backends_steer_alike(backend, monkeypatch):
+    model = guided(narrow_sd15(), "keep_layout")[0]
+    fused = draw(model)
+    monkeypatch.setattr(attention, "optimized_attention", backend)
+    assert (draw(model) - fused).norm() < 0.01 * (draw(narrow_sd15()) - fused).norm()
+
+
+def placed(conditioning, *changes):
+    [(text, options)] = conditioning
+    subjects = tuple(replace(s, **change) for s, change in zip(options[SCENE_KEY].subjects, changes, strict=True))
+    return [[text, options | {SCENE_KEY: Scene(subjects)}]]
+
+
+@pytest.mark.parametrize("name", ["SD15", "Flux.1 Kontext", "Z-Image", "PixArt"])
+def test_a_place_is_steered_from_the_first_step_on_its_own_side_of_a_grid_that_is_not_square(name):
+    if name == "SD15":
+        model, positive, noise, patch = narrow_sd15(), prompt(), seeded("noise", (1, 4, 16, 24)), 1
+    else:
+        case = CASES[name]
+        model, positive, noise, patch = case.model(), case.prompt(), case.noise()[:1], case.patch_size
+    positive = placed(positive, {"place": ("left",)}, {"place": ("bottom",)})
+    with BiasedCalls() as spy:
+        sample(guided(model, "fast")[0], positive, positive, noise, steps=2, cfg=1, scheduler="simple")
+    bias, grid = spy.biases[0][0], [side // patch for side in noise.shape[-2:]]
+    left, bottom = bias[bias.any(1)][:, bias.any(0)].unflatten(0, grid)[..., [0, -1]].unbind(-1)
+    assert left[:, 0].min() > -0.5 and left[:, -1].max() < -10
+    assert bottom[-1].min() > -0.5 and bottom[0].max() < -10
+
+
+def test_keep_layout_moves_nothing_to_its_place():
+    model, positive = guided(narrow_sd15(), "keep_layout")[0], placed(prompt(), {"place": ("left",)}, {"count": 3})
+    assert torch.equal(draw(model, positive), draw(model, prompt()))
 
 
 def test_another_packs_attention_override_still_serves_the_calls_that_are_not_steered():
@@ -126,7 +167,7 @@ def test_the_gradient_pass_stops_at_the_depth_that_the_heads_need():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "mode", "gone"),
-    [("two-caps", "fast", 0.4), ("two-caps", "keep_layout", 0.2), ("sides", "fast", 0.5), ("counts", "fast", 0.2)],
+    [("two-caps", "fast", 0.4), ("two-caps", "keep_layout", 0.2), ("sides", "fast", 0.75), ("counts", "fast", 0.33)],
 )
 def test_guidance_removes_a_good_share_of_the_demo_models_failures(row, mode, gone):
     assert failures(row, mode) <= (1 - gone) * failures(row, None)

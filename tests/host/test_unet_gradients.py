@@ -3,7 +3,7 @@ import torch
 from comfy_extras.nodes_model_advanced import ModelSamplingDiscrete
 from comfyui_conform.nodes.host.families import family_of
 from comfyui_conform.nodes.host.gradient.gradient_pass import Saving
-from gradients import Landscape, explore
+from gradients import Landscape, explore, layout_terms_agree
 
 from harness.peak_memory import peak_bytes
 from harness.random_models import random_conditioning, random_unet, seeded, with_groups
@@ -22,6 +22,7 @@ def test_gradient_agrees_with_finite_differences(name):
     model = layout(name)
     positive, noise = random_conditioning(model, "positive", GROUPS), seeded("noise", (1, 4, 13, 22))
     assert explore(model, positive, noise, Landscape.finite_difference_error) < 0.005
+    assert layout_terms_agree(model, positive, noise) == [True, True]
 
 
 def test_a_group_may_lie_in_any_chunk_of_a_long_prompt():

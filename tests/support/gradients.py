@@ -3,7 +3,9 @@
 import torch
 from comfy.patcher_extension import WrappersMP
 from comfyui_conform.conform_core.guide import Guide
+from comfyui_conform.conform_core.scene import Scene, Subject
 from comfyui_conform.conform_core.settings import Settings
+from comfyui_conform.conform_core.terms import COUNT, PLACE
 from comfyui_conform.nodes.host.families import family_of
 from comfyui_conform.nodes.host.gradient.gradient_pass import GradientPass, Saving
 from comfyui_conform.nodes.host.gradient.probe import Probe
@@ -68,3 +70,19 @@ def explore(model, positive, noise, visit, mode="paper", saving=Saving.KEEP_ACTI
     model.add_wrapper(WrappersMP.SAMPLER_SAMPLE, wrapper)
     sample(model, positive, positive, noise, steps=4, **options)
     return results[0]
+
+
+def layout_terms_agree(model, positive, noise):
+    """Whether the place term's gradient agrees with finite differences, and whether the count term's does."""
+    cat, dog = (subject.owner for subject in scene_of(positive[0][1]).subjects)
+    scene = Scene((Subject(cat, place=("left",)), Subject(dog, place=("bottom",), count=2)))
+
+    def visit(landscape, latent):
+        landscape.guide, agreed = Guide(scene, Settings("fast")), []
+        for term in (PLACE, COUNT):
+            landscape.guide.score.terms = [term]
+            # A count's peaks are cells, so its loss jumps where two tie. A shorter step then stays clear.
+            agreed.append(any(landscape.finite_difference_error(latent, size) < 0.02 for size in (0.001, 0.0002)))
+        return agreed
+
+    return explore(model, positive, noise, visit)

@@ -45,6 +45,10 @@ class Tap(Protocol):
     def attach(self, listener: "Listener", hooks: ExitStack) -> None: ...
 
 
+def lengths(q: Tensor, k: Tensor, skip_reshape: bool = False, **_: Any) -> tuple[int, int]:
+    return q.shape[1 + skip_reshape], k.shape[1 + skip_reshape]
+
+
 def by_head(tensor: Tensor, heads: int, dim: int, skip_reshape: bool) -> Tensor:
     """As (batch, head, token, dim). Keys and values that several heads share are repeated."""
     tensor = tensor if skip_reshape else tensor.flatten(2).unflatten(2, (-1, dim)).transpose(1, 2)
@@ -63,6 +67,8 @@ def call_of(q: Tensor, k: Tensor, heads: int, mask: Tensor | None = None, **opti
 
 class Listener:
     """Is told of its taps' calls. Set `attention` as the pass's `optimized_attention_override`."""
+
+    reads = True  # whether it has a use for `hear`
 
     def __init__(self, taps: Sequence[Tap]) -> None:
         self.taps = taps
@@ -92,5 +98,6 @@ class Listener:
     def hear_and_attend(
         self, tap: Tap, site: Site, backend: Backend, q: Tensor, k: Tensor, v: Tensor, *args: Any, **options: Any
     ) -> Tensor:
-        self.hear(tap, site, call_of(q, k, *args, **options))
+        if self.reads:
+            self.hear(tap, site, call_of(q, k, *args, **options))
         return self.attend(site, backend, q, k, v, *args, **options)

@@ -11,7 +11,7 @@ from comfy.ldm.modules import attention
 from torch import Tensor, nn
 
 from ..swapping import Swap, swapped
-from .listener import Backend, Listener, Site
+from .listener import Backend, Listener, Site, lengths
 
 BACKEND_NAMES = ("optimized_attention", "optimized_attention_masked")
 
@@ -30,10 +30,6 @@ class Spot(NamedTuple):
 
 
 Layout = dict[nn.Module, Spot]
-
-
-def lengths(q: Tensor, k: Tensor, skip_reshape: bool = False, **_: Any) -> tuple[int, int]:
-    return q.shape[1 + skip_reshape], k.shape[1 + skip_reshape]
 
 
 def forward_of(network: nn.Module) -> Callable[..., Any]:

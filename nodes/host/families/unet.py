@@ -35,15 +35,17 @@ class UNetTap:
 
         def on_keys(_layer: nn.Module, _inputs: Any, k: Tensor) -> None:
             site = Site(seen["grid"], 0, range(k.shape[1]))
-            q = seen.pop("q")
-            listener.hear(self, site, call_of(q, k[: len(q)], attention.heads))  # NAG appends its negative's keys
+            if listener.reads:
+                q = seen.pop("q")
+                listener.hear(self, site, call_of(q, k[: len(q)], attention.heads))  # NAG appends its negative's keys
             listener.claim = partial(listener.attend, site)
 
         def on_exit(*_: Any) -> None:
             listener.claim = None
 
         hooks.enter_context(self.block.register_forward_pre_hook(on_block, with_kwargs=True))
-        hooks.enter_context(attention.to_q.register_forward_hook(on_queries))
+        if listener.reads:
+            hooks.enter_context(attention.to_q.register_forward_hook(on_queries))
         hooks.enter_context(attention.to_k.register_forward_hook(on_keys))
         hooks.enter_context(self.block.register_forward_hook(on_exit))
 

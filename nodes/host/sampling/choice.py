@@ -21,6 +21,7 @@ from ..text.conditioning import (
     was_lengthened,
 )
 from .course import Course, node_reworks_a_picture
+from .guided_prompt import GuidedPrompt
 from .run import Run
 
 Entry = dict[str, Any]
@@ -159,8 +160,9 @@ def why_leave_entry(
 
 def why_idle(run: Run, settings: Settings, family: Family) -> Reason | None:
     has_terms = any(prompt.guide.score.terms for prompt in run.prompts)
-    can_steer = any(prompt.steering.has_work for prompt in run.prompts)
-    if (has_terms and run.pending) or (can_steer and run.watch.steered):
+    can_steer = any(prompt.steering.describes for prompt in run.prompts)
+    can_place = any(prompt.trace.scene.has_places for prompt in run.prompts)
+    if (has_terms and run.pending) or (can_steer and run.watch.described) or (can_place and run.watch.arranged):
         return None
     if not has_terms and not can_steer:
         return APART_ALREADY
@@ -170,7 +172,14 @@ def why_idle(run: Run, settings: Settings, family: Family) -> Reason | None:
 
 
 def missed_its_steering(run: Run) -> bool:
-    """Whether a step was to be read and a later one steered, for a prompt that is active throughout, and none was."""
-    was_due = any(read < steered <= run.index for read in run.watch.read for steered in run.watch.steered)
+    """Whether a step was to be steered, for a prompt that is active throughout, and none was."""
+
+    def was_due(prompt: GuidedPrompt) -> bool:
+        scene, watch = prompt.trace.scene, run.watch
+        if scene.has_places and watch.arranged:
+            return True
+        steps = [*watch.described] * prompt.steering.describes + [*watch.arranged] * scene.has_counts
+        return any(read < step <= run.index for read in watch.read for step in steps)
+
     always = (p for p in run.prompts if p.entry.get("start_percent", 0) == 0 and p.entry.get("end_percent", 1) == 1)
-    return was_due and any(prompt.steering.has_work and not prompt.trace.steered_steps for prompt in always)
+    return any(was_due(prompt) and not prompt.trace.steered_steps for prompt in always)

@@ -15,7 +15,7 @@ from ....conform_core.maps import blur
 from ....conform_core.roles import summed
 from ....conform_core.schedule import Step
 from ....conform_core.settings import Settings
-from ....conform_core.steering import Bias, Steering
+from ....conform_core.steering import Steering
 from ....conform_core.trace import Trace
 from ..families import Family
 from ..families.listener import Tap
@@ -62,7 +62,7 @@ class GuidedPrompt:
         self.probe = Probe(self.taps, positions, tokens, noise.device, roles.subjects if method.chooses_heads else None)
         self.gradient_pass = GradientPass(model, family, entry, self.probe)
         self.steering = Steering(roles, settings.strength)
-        self.bias: Bias | None = None
+        self.maps: Tensor | None = None  # of the scene's words, as last read
         mask = region_of(entry, noise, None)
         self.ground = None if mask is None else cropped(entry, mask)
 
@@ -76,10 +76,8 @@ class GuidedPrompt:
         """From an ordinary pass: how deep the next gradient must go, and whose each place is."""
         heads = Heads(layers, self.guide.roles.subjects)
         self.probe.depth = heads.needed_depth()
-        maps = self.within_ground(heads.mean()[:, : self.guide.roles.words]).nan_to_num(0, 0, 0)
-        self.trace.maps[step] = summed(blur(maps), self.guide.roles.phrases)
-        if self.steering.has_work:
-            self.bias = self.steering.bias(maps)
+        self.maps = self.within_ground(heads.mean()[:, : self.guide.roles.words]).nan_to_num(0, 0, 0)
+        self.trace.maps[step] = summed(blur(self.maps), self.guide.roles.phrases)
 
     def nudges(self, latent: Tensor, sigma: Tensor, step: Step, model_options: dict[str, Any]) -> Iterator[Tensor]:
         """The unit-variance latent after each of the step's updates."""
@@ -97,5 +95,5 @@ class GuidedPrompt:
             if update is None:
                 return
             self.trace.add(step.index, update)
-            latent = update.latent
+            latent, self.maps = update.latent, self.guide.latest
             yield latent

@@ -50,7 +50,7 @@ class Run:
         steps = plan(course.progress, settings, calibration, course.passes_per_step, moves, ratios)
         self.watch = watch(formed(course.progress, ratios), settings, steps)
         self.pending = deque(steps)
-        self.has_work = bool(self.prompts and (steps or self.watch.steered))
+        self.has_work = bool(self.prompts and (steps or self.watch.described or (moves and self.watch.arranged)))
         self.index = 0  # the step that the sampler has reached
         report.traces += [prompt.trace for prompt in self.prompts]
 
@@ -65,11 +65,11 @@ class Run:
         self.advance(float(sigma[0]))
         while self.pending and self.pending[0].index <= self.index:
             self.guide(self.pending.popleft(), x, sigma, model_options)
-        reads = self.index in self.watch.read
-        steers = self.index in self.watch.steered and any(prompt.bias for prompt in self.prompts)
-        if not (reads or steers):
+        reads, *aims = (self.index in steps for steps in (self.watch.read, self.watch.described, self.watch.arranged))
+        biases = {prompt: bias for prompt in self.prompts if (bias := prompt.steering.bias(prompt.maps, *aims))}
+        if not (reads or biases):
             return guider(self.shift.applied(x, sigma), sigma, model_options=model_options, seed=seed)
-        steerer = Steerer(self.prompts, self.index, reads, steers)
+        steerer = Steerer(self.prompts, self.index, reads, biases)
         denoised = guider(self.shift.applied(x, sigma), sigma, model_options=steerer.added_to(model_options), seed=seed)
         steerer.finish()
         self.report.position = self.index + 1

@@ -11,12 +11,12 @@ from torch import Tensor
 
 from ....conform_core.maps import resize
 from ....conform_core.steering import KERNEL_ALIGNMENT, Bias, with_bias
-from ..families.listener import Backend, Call, Listener, Site, Tap, by_head, call_of
+from ..families.listener import Backend, Call, Listener, Site, Tap, by_head, call_of, lengths
 from .guided_prompt import GuidedPrompt
 
 
-def backend_for_any_head_size() -> Backend:
-    """Sage and its kin take a few sizes only. The host's slicing backends are chosen where memory is short."""
+def general_backend() -> Backend:
+    """Sage and its kin take few head sizes and no bias. The host's slicing backends serve where memory is short."""
     chosen = attention.optimized_attention
     return (
         chosen if chosen in (attention.attention_sub_quad, attention.attention_split) else attention.attention_pytorch
@@ -40,7 +40,9 @@ class SteeredPass(Listener):
         self.chunks, self.batch, self.override = chunks, batch, override
         self.steered = {chunk: chunk.bias for chunk in chunks if chunk.bias}
         self.factors: dict[tuple[Site, int, int], tuple[Tensor, Tensor]] = {}
+        self.products: dict[tuple[Site, tuple[int, int]], Tensor] = {}
         self.has_steered = False
+        self.reads = any(chunk.layers is not None for chunk in chunks)
 
     def in_front_of_override(self, backend: Backend, *args: Any, **options: Any) -> Tensor:
         """The options hold one override only, so another pack's is called from ours."""
@@ -66,22 +68,26 @@ class SteeredPass(Listener):
     ) -> Tensor:
         if not self.steered or len(q) != self.batch:
             return backend(q, k, v, heads, mask, **options)
+        self.has_steered, sizes = True, lengths(q, k, **options)
+        if mask is None and sizes[1] == len(site.text):  # against the prompt's keys alone, the whole bias is small
+            if (site, sizes) not in self.products:
+                by_query, by_key = self.factors_for(site, *sizes, q)
+                self.products[site, sizes] = by_query @ by_key.mT
+            return general_backend()(q, k, v, heads, self.products[site, sizes], **options)
         call = call_of(q, k, heads, mask, **options)
         dim = call.q.shape[-1]
         v = by_head(v, heads, dim, options.get("skip_reshape", False))
-        widened = with_bias(call.q, call.k, v, *self.factors_for(site, call), call.scale or dim**-0.5)
+        widened = with_bias(call.q, call.k, v, *self.factors_for(site, *sizes, q), call.scale or dim**-0.5)
         plain = {"attn_precision": options.get("attn_precision"), "skip_reshape": True, "skip_output_reshape": True}
-        output = backend_for_any_head_size()(*widened, heads, mask, **plain)[..., :dim]
-        self.has_steered = True
+        output = general_backend()(*widened, heads, mask, **plain)[..., :dim]
         return output if options.get("skip_output_reshape") else output.transpose(1, 2).flatten(2)
 
-    def factors_for(self, site: Site, call: Call) -> tuple[Tensor, Tensor]:
+    def factors_for(self, site: Site, queries: int, keys: int, like: Tensor) -> tuple[Tensor, Tensor]:
         """The bias's two factors for the whole batch. Most layers share theirs."""
-        queries, keys = call.q.shape[2], call.k.shape[2]
         if (site, queries, keys) not in self.factors:
             channels = max(bias.words.shape[1] for bias in self.steered.values())
             channels += -channels % KERNEL_ALIGNMENT
-            by_query, by_key = (call.q.new_zeros(self.batch, 1, length, channels) for length in (queries, keys))
+            by_query, by_key = (like.new_zeros(self.batch, 1, length, channels) for length in (queries, keys))
             for chunk, (pixels, words) in self.steered.items():
                 used, positions = words.shape[1], chunk.prompt.probe.keys(site)[: len(words)]
                 by_query[chunk.rows, 0, site.pixels(queries), :used] = resize(pixels, site.grid).flatten(2).mT
@@ -98,7 +104,7 @@ class Steerer:
     prompts: Sequence[GuidedPrompt]
     step: int
     reads: bool
-    steers: bool
+    biases: dict[GuidedPrompt, Bias]
     heard: dict[GuidedPrompt, list[Tensor]] = field(default_factory=dict)
 
     def added_to(self, model_options: dict[str, Any]) -> dict[str, Any]:
@@ -122,7 +128,7 @@ class Steerer:
                 copies = 1 if own is None or context is None else max(1, context.shape[1] // own.cond.shape[1])
                 # Perturbed attention and its kin run the prompt again, and that second pass is not read.
                 layers = self.heard.setdefault(prompt, []) if self.reads and not self.heard.get(prompt) else None
-                bias = prompt.bias if self.steers else None
+                bias = self.biases.get(prompt)
                 if layers is not None or bias:
                     found.append(Chunk(prompt, slice(first, first + batch), copies, layers, bias))
         return found
