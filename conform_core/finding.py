@@ -32,14 +32,14 @@ def phrase_maps(heads: Tensor, roles: Roles) -> Tensor:
     return torch.stack(maps, 1)
 
 
-def is_missing(error_with: Tensor, error_without: Tensor) -> Tensor:
+def is_missing(error_with: Tensor, error_without: Tensor, leeway: float = 1) -> Tensor:
     """From the errors of a model's guesses at a picture under heavy noise, with the word in the prompt and without.
 
     Attention cannot tell, since it always goes somewhere. But the word moves the guess towards pictures that show it.
     About all of that move is borne out by a picture that does, and none of it by one that does not.
-    The last axis runs over the picture.
+    The last axis runs over the picture. A `leeway` above 1 also takes in words that may be missing.
     """
     move = error_without - error_with
     size = move.square().sum(-1)
-    is_telling = size > LEAST_EFFECT**2 * error_without.square().sum(-1)
-    return is_telling & (torch.linalg.vecdot(move, error_without) < LEAST_AGREEMENT * size)
+    is_telling = size > (LEAST_EFFECT / leeway) ** 2 * error_without.square().sum(-1)
+    return is_telling & (torch.linalg.vecdot(move, error_without) < leeway * LEAST_AGREEMENT * size)

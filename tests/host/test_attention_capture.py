@@ -145,6 +145,15 @@ def test_a_subject_that_is_not_in_the_picture_is_named_and_has_no_mask(demo):
     assert AttentionCapture.execute(model, prompt, latent, keep_unfound=True)[1][4].any()
 
 
+def test_a_word_that_is_plainly_there_costs_one_pass(demo):
+    model, clip = demo
+    cat = world.Figure(world.Animal("cat", "red", "green"), 1, 1)
+    prompt, rows_run = ConformTokenGroups.execute(clip, "a cat", "cat")[0], []
+    with model.model.diffusion_model.final_layer.register_forward_hook(lambda *call: rows_run.append(len(call[-1]))):
+        assert not capture(model, prompt, world.latent_of([cat])[None]).missing.any()
+    assert sum(rows_run) == 2  # with the word, and without
+
+
 def test_the_inpainting_example_repaints_one_animal_of_a_loaded_picture(server):
     cat, dog = (
         world.Figure(world.Animal(*a), *at)

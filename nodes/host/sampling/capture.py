@@ -28,9 +28,12 @@ from .wrapper import with_guidance
 LOOK_AT = (0.45, 0.55, 0.65, 0.75)
 # So much noise that the model must take the prompt's word for what is there.
 GUESS_AT = (0.1, 0.2)
+DOUBT = 2  # the leeway of a first guess. Only a word that it leaves in doubt gets the others
 CELLS = 1024
 # A regional or timed prompt is read over the whole picture, and at every noise level.
 LIMITS = {"area", "mask", "default", "start_percent", "end_percent", "clip_start_percent", "clip_end_percent"}
+
+Entry = dict[str, Any]
 
 
 class Capture(NamedTuple):
@@ -83,20 +86,33 @@ class CaptureSampler:
             )
             self.maps.append(phrase_maps(reduce(torch.add, looks), roles).cpu())
 
-            prompts = [[entry], *([next(lacking)] for _ in phrases_of(scene))]
-            guesses = [
-                torch.stack(
-                    comfy.samplers.calc_cond_batch(model, prompts, *noisy, pass_options(options, Listener([]))), 1
-                )
-                for noisy in self.noised(model, latent, guess_at, signs=[1, -1])
-            ]
-            errors = (torch.stack(guesses, 2) - latent[:, None, None]).flatten(2).float()
-            missing = is_missing(errors[:, :1], errors[:, 1:]).cpu()
+            missing = self.find_missing(
+                model, entry, [next(lacking) for _ in phrases_of(scene)], latent, guess_at, options
+            )
             for subject, rows in zip(
                 scene.subjects, missing.split([len(s.phrases) for s in scene.subjects], 1), strict=True
             ):
                 self.missing.append(rows | (rows[:, :1] & bool(subject.owner.words)))  # parts go with their owner
         return latent
+
+    def find_missing(
+        self, model: Any, whole: Entry, lacking: list[Entry], latent: Tensor, sigmas: Tensor, options: dict[str, Any]
+    ) -> Tensor:
+        """For each picture and each of `lacking`, whether it does not show what that entry leaves out."""
+
+        def errors(entries: list[Entry], noisy: tuple[Tensor, Tensor]) -> Tensor:
+            prompts, plainly = [[entry] for entry in (whole, *entries)], pass_options(options, Listener([]))
+            guesses = torch.stack(comfy.samplers.calc_cond_batch(model, prompts, *noisy, plainly), 1)
+            return (guesses - latent[:, None]).flatten(2).float()
+
+        noised = self.noised(model, latent, sigmas, signs=[1, -1])
+        first = errors(lacking, next(noised))
+        missing = is_missing(first[:, :1], first[:, 1:], DOUBT)
+        if doubted := missing.any(0).nonzero().flatten().tolist():
+            more = [errors([lacking[n] for n in doubted], noisy) for noisy in noised]
+            every = torch.cat([first[:, [0, *(n + 1 for n in doubted)]], *more], 2)
+            missing[:, doubted] &= is_missing(every[:, :1], every[:, 1:])
+        return missing.cpu()
 
     def noised(self, model: Any, latent: Tensor, sigmas: Tensor, signs: list[int]) -> Iterator[tuple[Tensor, Tensor]]:
         """Each picture gets the same noise, so that its result does not depend on its place in the batch."""
