@@ -1,5 +1,6 @@
 """What guidance did in one sampling run: a report while it runs, and its outcome as plain data."""
 
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -93,6 +94,7 @@ class Report:
     objective: str = "conform"
     seed: int | None = None
     notes: list[str] = field(default_factory=list)  # sentences for the user, told after the scenes' own notes
+    started: float = field(default_factory=time.monotonic)
 
     @property
     def updates(self) -> int:

@@ -86,15 +86,20 @@ class LiveView {
   draw() {
     if (!this.choice) {
       const hint = element("div", { className: "conform-waiting" }, "Each subject's map shows here while sampling.");
+      this.drawn = null;
       return this.body.replaceChildren(hint);
     }
     const { view, picture } = this.choice;
+    const lines = linesOf(this.choice);
+    // Most news is of other jobs and nodes, and drawing takes the processor from the sampler.
+    const drawn = JSON.stringify([lines, picture, view]);
+    if (drawn === this.drawn) return;
+    this.drawn = drawn;
     const pictures = (view?.prompts ?? []).map((prompt) => ({ ...prompt, ...prompt.pictures[picture] }));
     const maps = pictures.flatMap(({ maps, width, legend }) => maps.map((map, at) => drawMap(map, width, legend[at])));
     const grid = element("div", { className: "conform-maps" }, ...maps);
     const columns = Math.min(MAPS_PER_ROW, Math.ceil(Math.sqrt(maps.length)));
     grid.style.cssText = `--columns: ${columns}; --rows: ${Math.ceil(maps.length / columns)}`;
-    const lines = linesOf(this.choice);
     if (view?.status === "guided" && pictures.length && !pictures.some(({ changed }) => changed)) {
       lines.push("This picture of the batch was not changed.");
     }

@@ -90,12 +90,20 @@ def demo(server):
 
 
 def test_the_progress_bar_moves_during_refinement(server, demo):
-    inputs_of(demo, "ConformGuidance").update(mode="paper", refine_at="0", refinements=5)
-    heard = run(server, demo)
-    assert 0 < heard["progress"][0]["value"] < 1
-    first, *_, last = heard["conform.view"]
-    assert (first["status"], first["node"]) == ("running", node_id(demo, "ConformGuidance"))
-    assert len(last["prompts"][0]["pictures"][0]["curves"]["loss, first step"]) == 6
+    inputs_of(demo, "ConformGuidance").update(mode="paper", refine_at="0", refinements=200)
+    inputs_of(demo, "EmptyLatentImage").update(batch_size=32)
+    heard = {}
+
+    def stop_at_the_first_view(kind, data):
+        if heard.setdefault(kind, data) is data and kind == "conform.view":
+            server.post("interrupt", {})
+
+    with pytest.raises(JobFailed, match="cancelled"):
+        server.run(demo, stop_at_the_first_view)
+    view = heard["conform.view"]
+    assert 0 < heard["progress"]["value"] < 1
+    assert (view["status"], view["node"]) == ("running", node_id(demo, "ConformGuidance"))
+    assert len(view["prompts"][0]["pictures"][0]["curves"]["loss, first step"]) == view["updates"]
 
 
 def test_a_cached_run_has_the_outcome_and_maps_of_its_own_seed(server, demo):

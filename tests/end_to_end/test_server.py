@@ -62,7 +62,7 @@ def run_mixed_jobs(server, seeds):
         inputs_of(prompt, "ConformTokenGroups").update(text=text, groups="pink\ncat" if kind == "bad" else "")
         inputs_of(prompt, "ConformGuidance").update(mode="paper" if kind == "cancelled" else "fast", refinements=200)
         inputs_of(prompt, "EmptyLatentImage").update(width=rng.choice([256, 384]), batch_size=rng.choice([1, 2]))
-        inputs_of(prompt, "KSampler").update(seed=seed, steps=2)
+        inputs_of(prompt, "KSampler").update(seed=seed, steps=10000 if kind == "cancelled" else 2)
 
         def cancel(event, _data, kind=kind):
             if kind == "cancelled" and event == "conform.view":

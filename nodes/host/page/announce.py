@@ -13,7 +13,7 @@ from .jobs import running_job
 from .live_view import view_of
 
 EVENT = "conform.view"
-# Each view waits for the GPU and redraws the page, so they are spaced out.
+# Each view waits for the GPU and redraws the page, so they are spaced out, and a quick run sends its last alone.
 SECONDS_BETWEEN_VIEWS = 1.0
 
 log = logging.getLogger("conform")
@@ -26,8 +26,7 @@ def announcer(node_id: str) -> Observer:
         nonlocal shown_at
         if report.finished:
             show(report, node_id)
-            shown_at = 0
-        elif time.monotonic() - shown_at > SECONDS_BETWEEN_VIEWS:
+        elif time.monotonic() - max(shown_at, report.started) > SECONDS_BETWEEN_VIEWS:
             if report.position % 1:  # the sampler moves the bar by whole steps
                 comfy.utils.ProgressBar(report.steps).update_absolute(report.position)
             show(report, node_id)
