@@ -8,9 +8,15 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from comfy.patcher_extension import WrappersMP
 from torch import nn
 
-OWN_FOLDER = Path(__file__).parents[2].name
+AROUND_PASSES = (
+    WrappersMP.OUTER_SAMPLE,
+    WrappersMP.PREPARE_SAMPLING,
+    WrappersMP.SAMPLER_SAMPLE,
+    WrappersMP.PREDICT_NOISE,
+)
 FORWARDS = ("forward", "_forward", "forward_orig")
 
 
@@ -51,12 +57,22 @@ def leaves_of(value: Any) -> Iterator[Any]:
         yield value
 
 
+def patches_on(network: nn.Module, model_options: dict[str, Any]) -> list[Any]:
+    """What has been added inside a pass. What is done to its result, as in CFG, never meets ours."""
+    inner = model_options.get("transformer_options", {})
+    wrappers = [found for kind, found in inner.get("wrappers", {}).items() if kind not in AROUND_PASSES]
+    options = [model_options.get("model_function_wrapper"), inner | {"wrappers": wrappers}]
+    patches = list(filter(callable, leaves_of(options)))
+    for attributes in map(vars, network.modules()):
+        patches += [attributes[name] for name in FORWARDS if name in attributes]
+        patches += [*attributes["_forward_pre_hooks"].values(), *attributes["_forward_hooks"].values()]
+    return patches
+
+
 def packs_patching(network: nn.Module, model_options: dict[str, Any]) -> list[str]:
-    """Those that act inside a pass. What they do to its result, as in CFG, never meets ours."""
-    layers = [[module, *(vars(module).get(name) for name in FORWARDS)] for module in network.modules()]
-    options = [model_options.get("model_function_wrapper"), model_options.get("transformer_options")]
-    definitions = {definition_of(patch): patch for patch in leaves_of([layers, options]) if callable(patch)}
-    return sorted(set(map(pack_of, definitions.values())) - {"", OWN_FOLDER})
+    kinds = {type(module): module for module in network.modules()}
+    definitions = {definition_of(patch): patch for patch in [*kinds.values(), *patches_on(network, model_options)]}
+    return sorted(set(map(pack_of, definitions.values())) - {""})
 
 
 def is_nag(forward: Any) -> bool:

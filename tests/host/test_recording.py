@@ -2,15 +2,17 @@
 
 import ctypes
 from functools import partial
+from unittest.mock import patch
 
 import comfy.utils
 import pytest
 import torch
-from comfyui_conform.conform_core.backward.tape import NoGradient
+from comfyui_conform.conform_core.backward.tape import NoGradient, Tape
 from comfyui_conform.nodes.host.gradient.memory import Saving
 from gradients import Landscape, explore
 from narrow_sd15 import GROUPS, prompt
 from tiny_unet import tiny_unet
+from torch.overrides import TorchFunctionMode
 
 from harness.random_models import seeded
 from harness.random_transformers import random_latent, random_prompt, random_transformer
@@ -22,10 +24,10 @@ def cosine(a, b):
     return float(torch.cosine_similarity(a.flatten(), b.flatten(), dim=0, eps=1e-30))
 
 
-def patched(patch):
-    """A UNet with `patch` applied to the activations after its first block."""
+def patched(change):
+    """A UNet with `change` applied to the activations after its first block."""
     model = tiny_unet().clone()
-    model.set_model_input_block_patch(lambda h, options: patch(h) if options["block"] == ("input", 1) else h)
+    model.set_model_input_block_patch(lambda h, options: change(h) if options["block"] == ("input", 1) else h)
     return model
 
 
@@ -44,6 +46,24 @@ def test_the_second_pass_gives_the_gradient_of_the_first(name, is_light, saving)
         explore(in_fp16(tiny_unet()), prompt(), NOISE, visit, saving=saving)
     else:
         explore(random_transformer(name), random_prompt(name, GROUPS), random_latent(name), visit, saving=saving)
+
+
+def watched_and_gradient(landscape, latent):
+    with patch.object(Tape, "__enter__", autospec=True, side_effect=TorchFunctionMode.__enter__) as entered:
+        gradient = landscape.gradient(latent)
+    return entered.called, gradient
+
+
+def test_a_later_run_of_a_network_is_watched_only_if_it_is_patched_or_computes_in_another_type():
+    model = tiny_unet.__wrapped__()
+    (first_watched, first), (watched, second) = (explore(model, prompt(), NOISE, watched_and_gradient) for _ in "12")
+    assert first_watched and not watched and torch.equal(first, second)
+    with_patch = model.clone()
+    with_patch.set_model_input_block_patch(lambda h, _: h)
+    for other in (with_patch, with_patch, in_fp16(model)):
+        assert explore(other, prompt(), NOISE, watched_and_gradient)[0]
+    with model.model.diffusion_model.input_blocks[1].register_forward_hook(lambda *_: None):
+        assert explore(model, prompt(), NOISE, watched_and_gradient)[0]
 
 
 with torch.inference_mode():

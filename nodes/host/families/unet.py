@@ -50,13 +50,22 @@ class UNetTap:
         hooks.enter_context(self.block.register_forward_hook(on_exit))
 
 
+def stages(module: nn.Module) -> Iterator[nn.Module]:
+    """Blocks and changes of size. Nine tenths of the layers lie within blocks, and are not visited."""
+    for child in module.children():
+        if isinstance(child, ResBlock | BasicTransformerBlock | Downsample | Upsample):
+            yield child
+        else:
+            yield from stages(child)
+
+
 def levels(network: nn.Module) -> Iterator[tuple[Any, int]]:
     """The blocks in running order, each with how many halvings below the latent it lies."""
     level = 0
-    for module in network.modules():
-        level += isinstance(module, Downsample) - isinstance(module, Upsample)
-        if isinstance(module, ResBlock | BasicTransformerBlock):
-            yield module, level
+    for stage in stages(network):
+        level += isinstance(stage, Downsample) - isinstance(stage, Upsample)
+        if isinstance(stage, ResBlock | BasicTransformerBlock):
+            yield stage, level
 
 
 def unet_taps(network: nn.Module) -> list[Tap]:

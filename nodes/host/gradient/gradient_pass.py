@@ -93,6 +93,8 @@ class GradientPass:
             self.recorder.forget_noise_level()
         if not latent.requires_grad:
             return self.look(point)
+        if not self.plans:
+            self.recorder.recall(self.entry, model_options)
         if not self.control_is_ready:
             # A ControlNet's first call may run a VAE and move models, which must not be recorded.
             self.look(point)

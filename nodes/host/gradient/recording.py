@@ -1,13 +1,15 @@
 """Records a pass for autograd with as little in its way as the model allows.
 
 ComfyUI makes its tensors in inference mode, writes to activations in place, and lends out weight buffers that
-later layers overwrite. The first pass of a run is watched for these, and later ones only if it needed that.
+later layers overwrite. A first pass is watched for these, and later ones only if it needed that. Where nothing
+patches the network, that holds for later runs too.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import comfy.model_management
 import comfy.quant_ops
@@ -19,10 +21,14 @@ from ....conform_core.backward.attention import ChunkingAttention
 from ....conform_core.backward.recompute import Recomputing
 from ....conform_core.backward.saved import Saved
 from ....conform_core.backward.tape import Tape
+from ..patches import patches_on
 from ..swapping import Swap, swapped
 from .memory import chunks_attention
 from .probe import LastLayerRead
 from .weights import Weights
+
+# For each network, the set-ups in which a watched pass needed no help.
+NEEDS_NO_WATCH: WeakKeyDictionary[nn.Module, set[Hashable]] = WeakKeyDictionary()
 
 
 class Recorder:
@@ -39,14 +45,22 @@ class Recorder:
         # The host's fused kernels have no gradient, but each has a twin in plain PyTorch.
         self.tape = Tape("torch._ops.comfy_kitchen", lambda name: getattr(comfy.quant_ops.ck.backends.eager, name))
         self.is_watching = True
+        self.set_up: Hashable = None  # stays None where anything patches the network
         self.weights: Weights | None = None
+
+    def recall(self, entry: dict[str, Any], options: dict[str, Any]) -> None:
+        """Before a run's first pass: leaves it unwatched if an earlier run has shown that to be safe."""
+        network = self.networks[0]
+        if entry.get("control") is None and entry.get("hooks") is None and not patches_on(network, options):
+            self.set_up = self.dtype, frozenset(map(type, network.modules())), frozenset(entry["model_conds"])
+            self.is_watching = self.set_up not in NEEDS_NO_WATCH.get(network, ())
 
     def widen(self) -> None:
         """From now on, computes in a type with fp32's range."""
         self.dtype = torch.bfloat16 if comfy.model_management.should_use_bf16(self.device) else torch.float32
         layers = [layer for layer in self.networks[0].modules() if hasattr(layer, "comfy_cast_weights")]
         self.casts = [(self.model, "manual_cast_dtype", self.dtype), *((m, "comfy_cast_weights", True) for m in layers)]
-        self.weights, self.is_watching, self.tape.needed = None, True, False
+        self.weights, self.set_up, self.is_watching, self.tape.needed = None, None, True, False
 
     def forget_noise_level(self) -> None:
         if self.weights:
@@ -108,6 +122,9 @@ class Recorder:
         with self.differentiable(self.weights.swaps) if recomputes else nullcontext():
             (gradient,) = torch.autograd.grad(maps, latent, at_maps)
         self.tape.forget_pass()
+        if self.is_watching and self.set_up:
+            known = NEEDS_NO_WATCH.setdefault(self.networks[0], set())
+            (known.discard if self.tape.needed else known.add)(self.set_up)
         self.is_watching &= self.tape.needed
         return gradient
 

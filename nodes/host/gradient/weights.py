@@ -84,7 +84,7 @@ class Weights:
                 self.swaps.append((owner, attribute, refetched))
         elif is_ready:
             for key, weight in own.items():
-                self.swaps.append((layer, key, alias(weight).detach()))
+                self.swaps.append((layer, key, alias(weight) if weight.is_inference() else weight.detach()))
                 self.places.append((layer._parameters, key))
                 self.resident.add(address(weight))
 
