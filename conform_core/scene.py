@@ -5,16 +5,13 @@ The same records hold the prompt's words, and later those words' positions among
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
-
-T = TypeVar("T")
-U = TypeVar("U")
+from typing import Literal
 
 Place = Literal["left", "right", "top", "bottom", "centre"]
 
 
 @dataclass(frozen=True)
-class Phrase(Generic[T]):
+class Phrase[T]:
     """One thing with what describes it. `nouns` are those of the `words` that name it."""
 
     label: str = ""
@@ -25,13 +22,13 @@ class Phrase(Generic[T]):
     def attributes(self) -> tuple[T, ...]:
         return tuple(word for word in self.words if word not in self.nouns)
 
-    def map(self, convert: Callable[[T], Iterable[U]]) -> "Phrase[U]":
+    def map[U](self, convert: Callable[[T], Iterable[U]]) -> "Phrase[U]":
         words, nouns = (tuple(new for old in some for new in convert(old)) for some in (self.words, self.nouns))
         return Phrase(self.label, words, nouns)
 
 
 @dataclass(frozen=True)
-class Subject(Generic[T]):
+class Subject[T]:
     """`owner` has no words where the prompt names none. A `count` of 0 leaves the number open."""
 
     owner: Phrase[T]
@@ -59,12 +56,12 @@ class Subject(Generic[T]):
         marks = [f"@{mark}" for mark in (*self.place, self.count) if mark]
         return " ".join([f"{self.owner.label}: {parts}" if parts else self.owner.label, *marks])
 
-    def map(self, convert: Callable[[T], Iterable[U]]) -> "Subject[U]":
+    def map[U](self, convert: Callable[[T], Iterable[U]]) -> "Subject[U]":
         return Subject(self.owner.map(convert), tuple(part.map(convert) for part in self.parts), self.place, self.count)
 
 
 @dataclass(frozen=True)
-class Scene(Generic[T]):
+class Scene[T]:
     """`note` tells the user what was left out, or why there is nothing to guide."""
 
     subjects: tuple[Subject[T], ...] = ()
@@ -94,7 +91,7 @@ class Scene(Generic[T]):
         """A lone subject's parts are not enough: nudging them in a whole picture adds things, and mends little."""
         return len(self.subjects) > 1 or self.has_places or self.has_counts
 
-    def map(self, convert: Callable[[T], Iterable[U]]) -> "Scene[U]":
+    def map[U](self, convert: Callable[[T], Iterable[U]]) -> "Scene[U]":
         """The scene with each word replaced by all that `convert` gives for it."""
         return Scene(tuple(subject.map(convert) for subject in self.subjects), self.note)
 
@@ -104,7 +101,7 @@ class Scene(Generic[T]):
         return self.map(lambda word: [index[word]])
 
 
-def plain_scene(groups: Iterable[Sequence[T]]) -> Scene[T]:
+def plain_scene[T](groups: Iterable[Sequence[T]]) -> Scene[T]:
     """A subject for each group of words, named by its last."""
     phrases = (Phrase(f"group {n}", tuple(group), tuple(group[-1:])) for n, group in enumerate(groups, 1))
     return Scene(tuple(map(Subject, phrases)))

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from .environment import HOME, pip
 
-NEWEST_FRONTEND = "comfyui-frontend-package==1.62.3"
-COMFY_CLI = "comfy-cli==1.23.0"
-MANAGER = "comfyui-manager==4.6"
+NEWEST_FRONTEND = "comfyui-frontend-package==1.62.6"
+COMFY_CLI = "comfy-cli==1.34.0"
+MANAGER = "comfyui-manager==4.8"
 
 
 def tool(requirement: str, *pip_options: str) -> Path:

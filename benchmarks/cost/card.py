@@ -54,14 +54,15 @@ def arms(subject: Subject, steps: int, cfg: float, paper: bool) -> dict[str, Cal
 
     # Random weights stop the gradient early, and trained ones may not.
     deepest = patch.object(heads, "DEPTH_SHARE", 1)
-    return {
+    runs: dict[str, Callable[[], None]] = {
         "stock": partial(subject.run, subject.model, steps, cfg),
         "keep_layout": run(subject, "keep_layout"),
         "fast": run(subject, "fast"),
         "fast, every layer": deepest(run(subject, "fast")),
         "fast, places": run(with_places(subject), "fast"),
         "fast, places, every layer": deepest(run(with_places(subject), "fast")),
-    } | ({"paper": run(subject, "paper")} if paper else {})
+    }
+    return runs | {"paper": run(subject, "paper")} if paper else runs
 
 
 def report(name: str, options: argparse.Namespace) -> None:

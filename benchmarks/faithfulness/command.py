@@ -94,7 +94,7 @@ def judges_from(names: list[str] | None, model: Model, cases: list[Case]) -> lis
             f"The toy judge reads only a toy's pictures of {', '.join(TOY_SETS)}. Give other --judges."
         )
     if set(names) - {"toy"}:
-        install(list(REQUIREMENTS))
+        install(REQUIREMENTS)
     return [JUDGES[name]() for name in dict.fromkeys(names)]
 
 

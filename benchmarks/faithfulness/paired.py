@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,6 @@ from scipy import special, stats
 from statsmodels.stats.multitest import multipletests
 
 LEVEL = 0.05
-Key = TypeVar("Key")
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ def compare(baseline: pd.Series, arm: pd.Series) -> Gain:
     return Gain(per_prompt.mean(), low, high, p, int((differences > 0).sum()), int((differences < 0).sum()))
 
 
-def compare_all(pairs: Mapping[Key, tuple[pd.Series, pd.Series]]) -> dict[Key, Gain]:
+def compare_all[Key](pairs: Mapping[Key, tuple[pd.Series, pd.Series]]) -> dict[Key, Gain]:
     """Each (baseline, arm), with Holm's correction for their number."""
     gains = {key: compare(*pair) for key, pair in pairs.items()}
     corrected = multipletests([gain.p for gain in gains.values()], method="holm")[1] if gains else []

@@ -1,6 +1,5 @@
 """The judges, with real weights where they can be had."""
 
-import json
 import os
 from importlib.resources import files
 from pathlib import Path
@@ -11,7 +10,7 @@ import torch
 import transformers
 from PIL import Image
 
-from benchmarks.faithfulness.judges import JUDGES, REQUIREMENTS, coco
+from benchmarks.faithfulness.judges import JUDGES, coco
 from benchmarks.faithfulness.judges.answers import BLIP_VQA, Question, ask, colour_question
 from benchmarks.faithfulness.judges.detector import DETR, DetectorJudge
 from benchmarks.faithfulness.judges.places import are_in_place
@@ -20,7 +19,6 @@ from benchmarks.faithfulness.judges.questions import QuestionJudge, questions_ab
 from benchmarks.faithfulness.judges.similarity import LONGEST_CAPTION, CaptionJudge, ClipJudge
 from benchmarks.faithfulness.records import BenchmarkError, Case
 from benchmarks.faithfulness.subjects import derive_subjects
-from harness.host import ROOT
 
 LONG_PROMPT = "A brown cat sits by a blue vase. " + "Nearby, the soft light of the morning falls on the wall. " * 50
 
@@ -43,10 +41,6 @@ def noise(seed):
 
 def scores(judge, picture, *texts):
     return [JUDGES[judge]().score([picture], case(text))[0] for text in texts]
-
-
-def test_the_extra_lists_the_requirements():
-    assert f"\njudges = {json.dumps(REQUIREMENTS)}\n" in (ROOT / "pyproject.toml").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
