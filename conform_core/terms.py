@@ -112,7 +112,7 @@ CONTRAST = Term(contrast, has_rivals)
 OWNERSHIP = Term(ownership, lambda scene: has_rivals(scene) and any(subject.parts for subject in scene.subjects), 0.5)
 BINDING = Term(binding, lambda scene: scene.has_parts_to_bind, 0.25)
 FOCUS = Term(focus, has_rivals)
-PLACE = Term(place, lambda scene: scene.has_places, 30)
+PLACE = Term(place, lambda scene: scene.has_places, 10)
 COUNT = Term(count, lambda scene: scene.has_counts)
 PRESENCE = Term(attend_and_excite, has_several_things)
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import tomllib
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def nodes_in(path):
 
 @each_example
 def test_example_names_the_pack_and_links_its_models(path, schemas):
-    project = dict(re.findall(r'^(name|version) = "(.*)"', (ROOT / "pyproject.toml").read_text(), re.MULTILINE))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     ours = {(n["properties"]["cnr_id"], n["properties"]["ver"]) for n in nodes_in(path) if n["type"] in schemas}
     assert ours == {(project["name"], project["version"])}
     for node in nodes_in(path):
