@@ -153,7 +153,8 @@ def test_the_command_draws_a_toy_on_its_own_server_which_ends_with_a_kill(tmp_pa
     with subprocess.Popen([*command, "--arms", "random", "--out", tmp_path]) as process:
         try:
             until(lambda: any(tmp_path.rglob("random_*/facts.json")) or process.poll() is not None)
-            [own] = psutil.Process(process.pid).children()
+            children = psutil.Process(process.pid).children()  # Python adds a resource tracker
+            [own] = (child for child in children if "--listen" in child.cmdline())
         finally:
             process.kill()
     until(lambda: not is_running(own))
