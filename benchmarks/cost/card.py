@@ -15,7 +15,6 @@ import_host()
 
 import argparse
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from statistics import median
 from unittest.mock import patch
@@ -23,7 +22,6 @@ from unittest.mock import patch
 import comfy.model_management
 import torch
 from comfyui_conform.conform_core import heads
-from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
 
 from benchmarks.cost.passes import CFG, GROUPS, MODELS, Stopwatch, Subject, row, seconds
 from harness.random_models import random_conditioning, random_unet, seeded
@@ -41,13 +39,6 @@ def subject(name: str, tiny: bool) -> Subject:
     return Subject(model, random_conditioning(model, "positive", GROUPS), seeded("noise", (1, 4, side // 8, side // 8)))
 
 
-def with_places(subject: Subject) -> Subject:
-    [[text, extras]] = subject.prompt
-    first, second = extras[SCENE_KEY].subjects
-    scene = replace(extras[SCENE_KEY], subjects=(replace(first, place=("left",)), replace(second, place=("right",))))
-    return subject._replace(prompt=[[text, extras | {SCENE_KEY: scene}]])
-
-
 def arms(subject: Subject, steps: int, cfg: float, paper: bool) -> dict[str, Callable[[], None]]:
     def run(subject: Subject, mode: str) -> Callable[[], None]:
         return partial(subject.run, guided(subject.model, mode)[0], steps, cfg)
@@ -59,8 +50,8 @@ def arms(subject: Subject, steps: int, cfg: float, paper: bool) -> dict[str, Cal
         "keep_layout": run(subject, "keep_layout"),
         "fast": run(subject, "fast"),
         "fast, every layer": deepest(run(subject, "fast")),
-        "fast, places": run(with_places(subject), "fast"),
-        "fast, places, every layer": deepest(run(with_places(subject), "fast")),
+        "fast, places": run(subject.with_places(), "fast"),
+        "fast, places, every layer": deepest(run(subject.with_places(), "fast")),
     }
     return runs | {"paper": run(subject, "paper")} if paper else runs
 

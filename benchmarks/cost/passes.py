@@ -15,12 +15,14 @@ import comfy.samplers
 import torch
 from comfy.patcher_extension import WrappersMP
 from comfyui_conform.conform_core.backward.saved import alias
+from comfyui_conform.conform_core.scene import Scene
 from comfyui_conform.nodes.host.gradient.gradient_pass import input_scale
 from comfyui_conform.nodes.host.gradient.memory import Saving
 from comfyui_conform.nodes.host.gradient.plain_running import pass_options
 from comfyui_conform.nodes.host.gradient.probe import LastLayerRead
 from comfyui_conform.nodes.host.sampling.guided_prompt import GuidedPrompt
 from comfyui_conform.nodes.host.swapping import swapped
+from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -41,6 +43,12 @@ class Subject(NamedTuple):
     def run(self, model: Any, steps: int, cfg: float) -> None:
         negative = [[-self.prompt[0][0], {"pooled_output": self.prompt[0][1].get("pooled_output")}]]
         sample(model, self.prompt, negative, self.noise, steps=steps, cfg=cfg, scheduler="simple")
+
+    def with_places(self) -> "Subject":
+        [[text, extras]] = self.prompt
+        first, second = extras[SCENE_KEY].subjects
+        scene = Scene((replace(first, place=("left",)), replace(second, place=("right",))))
+        return self._replace(prompt=[[text, extras | {SCENE_KEY: scene}]])
 
 
 class Kernels(TorchDispatchMode):

@@ -1,6 +1,7 @@
 """What each mode and each kind of pass costs against stock sampling, on random weights, in two columns.
 
-Narrow: full depth and a tiny latent, on one thread, so that Python is nearly all of the time. Whole runs are timed.
+Narrow: full depth and a tiny latent, on one thread, so that Python is nearly all of the time. Whole runs are timed,
+and the median counts.
 Full width: one pass of each kind is timed, and they are added up by the narrow runs' plans. A transformer is built
 with one block and with three, and each time is extended to its real depth.
 """
@@ -16,6 +17,7 @@ enter("diffusers")
 import argparse
 import os
 from functools import partial
+from statistics import median
 from typing import Any
 
 import torch
@@ -63,14 +65,19 @@ def report(name: str, options: argparse.Namespace) -> None:
     narrow = subject(name, 64, True, torch.float32)
     watch, runs = Stopwatch(narrow, 4 if options.tiny else 15), {}
     for steps, cfg in RUNS[:1] if options.tiny else RUNS:
-        for mode in ("paper", "fast", "keep_layout"):
-            tally, stock = Tally(), seconds(partial(narrow.run, narrow.model, steps, cfg))
-            runs[mode, steps, cfg] = tally, seconds(partial(tally.run, narrow, mode, steps, cfg)) / stock
+        for mode, arm in (("paper", ""), ("fast", ""), ("fast", ", places"), ("keep_layout", "")):
+            asked, ratios = narrow.with_places() if arm else narrow, []
+            for _ in range(1 if mode == "paper" or options.tiny else 5 if steps == 8 else 3):
+                tally, stock = Tally(), seconds(partial(narrow.run, narrow.model, steps, cfg))
+                ratios.append(seconds(partial(tally.run, asked, mode, steps, cfg)) / stock)
+            runs[mode, arm, steps, cfg] = tally, median(ratios)
     torch.set_num_threads(options.threads)
-    full = full_width(name, options, {mode: tally.depth for (mode, *_), (tally, _) in runs.items()})
+    depths = {mode: tally.depth for (mode, arm, *_), (tally, _) in runs.items() if not arm}
+    full = full_width(name, options, depths)
 
     device, unit = narrow.model.load_device, f"step, CFG {CFG:g}"
     print(f"\n{name} on {device}. Full width: {options.side} px, {options.dtype}, {options.threads} threads.")
+    print(f"A fast update passes {depths['fast']:.0%} of the layers.")
     print(f"A step with CFG takes {watch.seconds[unit]:.4f} s narrow and {full[unit]:.2f} s at full width.\n")
     print(f"| Pass, in steps with CFG | Narrow | Full width | Kernels | Waits |\n{'|---' * 5}|")
     for kind, time in sorted(watch.seconds.items()):
@@ -78,9 +85,9 @@ def report(name: str, options: argparse.Namespace) -> None:
         is_warm = kind in full and kind != "paper set-up" and "first" not in kind
         row(kind, time / watch.seconds[unit], full[kind] / full[unit] if is_warm else "", *counts)
     print(f"\n| Mode, times stock | Steps | CFG | Updates | Read | Steered | Narrow | Full width |\n{'|---' * 8}|")
-    for (mode, steps, cfg), (tally, ratio) in runs.items():
+    for (mode, arm, steps, cfg), (tally, ratio) in runs.items():
         ours, counted = added_up(full, tally, mode, steps, cfg), (tally.kinds[k] for k in ("update", "read", "steered"))
-        row(mode, steps, f"{cfg:g}", *map(int, counted), ratio, ours / (steps * full[f"step, CFG {cfg:g}"]))
+        row(mode + arm, steps, f"{cfg:g}", *map(int, counted), ratio, ours / (steps * full[f"step, CFG {cfg:g}"]))
     if name == "SD15":
         theirs = attend_and_excite_seconds(
             device, getattr(torch, options.dtype), 32 if options.tiny else 320, options.side
