@@ -72,16 +72,17 @@ def distance_from(place: Sequence[Place], like: Tensor) -> Tensor:
 
 @torch.no_grad()
 def instances(noun: Tensor, count: int) -> Tensor:
-    """Each cell's distance from each of a (batch, height, width) map's strongest peaks: (batch, count, cell)."""
-    cells, heights, distances = coordinates(noun), noun.flatten(1), []
+    """A Gaussian at each of a (batch, height, width) map's strongest separate peaks: (batch, count, cell)."""
+    cells, heights, blobs = coordinates(noun), noun.flatten(1), []
     for _ in range(count):
-        distances.append(distance := (cells - cells[heights.argmax(1), None]).norm(dim=-1))
+        distance = (cells - cells[heights.argmax(1), None]).norm(dim=-1)
+        blobs.append((-0.5 * (distance / SPREAD) ** 2).softmax(-1))
         # Where no cell is far enough from the peaks so far, the farthest wins.
         heights = torch.where(distance < APART, heights.minimum(distance - 1), heights)
-    return torch.stack(distances, 1)
+    return torch.stack(blobs, 1)
 
 
 def miscount(noun: Tensor, count: int) -> Tensor:
     """The map's divergence from `count` equal, separate blobs, after CountCluster."""
-    target = (-0.5 * (instances(noun, count) / SPREAD) ** 2).softmax(-1).mean(1)
+    target = instances(noun, count).mean(1)
     return F.kl_div((distribution(noun) + FLOOR).log(), target, reduction="none").sum(-1)

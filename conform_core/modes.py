@@ -15,7 +15,7 @@ class Method:
     updates: Literal["every_step", "few", "none"]
     chooses_heads: bool  # per picture, from all layers; otherwise it averages the family's fixed layers
     steers: bool
-    arranges: bool = False  # steering also keeps each subject to its place and its number
+    arranges: bool = False  # steering also keeps each subject to its place
     focuses: bool = False  # adds a term that gives each subject ground of its own, or contrast alone draws extra ones
 
 

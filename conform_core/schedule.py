@@ -130,7 +130,7 @@ class Watch:
 
     read: frozenset[int] = frozenset()
     described: frozenset[int] = frozenset()  # colours and parts are steered
-    arranged: frozenset[int] = frozenset()  # places and counts are steered
+    arranged: frozenset[int] = frozenset()  # places are steered
 
 
 def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step]) -> Watch:

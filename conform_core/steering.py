@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .layout import GAP, distance_from, instances
+from .layout import GAP, distance_from
 from .maps import blur
 from .objectives import distribution
 from .roles import Roles, summed
@@ -48,7 +48,8 @@ def hush(distance: Tensor) -> Tensor:
 class Steering:
     """It describes: each territory hears its own subject's colours and parts. The nouns make the layout, which stays.
 
-    It arranges: a subject is hushed away from its place, and its nouns away from its strongest instances.
+    It arranges: a subject is hushed away from its place. Counts are left to the updates, since hushing a noun
+    keeps a missing instance from forming.
     """
 
     def __init__(self, roles: Roles, strength: float) -> None:
@@ -58,30 +59,24 @@ class Steering:
 
     def bias(self, maps: Tensor | None, describing: bool, arranging: bool) -> Bias | None:
         """From the maps of the scene's words, if any have been read."""
-        roles, scene, is_read = self.roles, self.roles.scene, maps is not None
-        describing &= self.describes and is_read
-        arranging &= scene.has_places or (scene.has_counts and is_read)
+        roles = self.roles
+        describing &= self.describes and maps is not None
+        arranging &= roles.scene.has_places
         if not (describing or arranging):
             return None
         nouns = summed(roles.subjects.new_ones(1, roles.words, *BLANK_GRID) if maps is None else maps, roles.subjects)
         channels = [*self.descriptions(nouns)] if describing else []
-        channels += self.arrangement(nouns, is_read) if arranging else []
+        channels += self.arrangement(nouns[:, 0]) if arranging else []
         pixels, words = zip(*channels, strict=True)
         return Bias(self.strength * torch.stack(pixels, 1), torch.stack(words, 1))
 
     def descriptions(self, nouns: Tensor) -> Iterator[Channel]:
         return zip((OTHERS + (OWN - OTHERS) * territories(nouns)).unbind(1), self.roles.descriptions, strict=True)
 
-    def arrangement(self, nouns: Tensor, is_read: bool) -> Iterator[Channel]:
-        for n, (subject, noun) in enumerate(zip(self.roles.scene.subjects, nouns.unbind(1), strict=True)):
+    def arrangement(self, like: Tensor) -> Iterator[Channel]:
+        for subject, words in zip(self.roles.scene.subjects, self.roles.subject_words, strict=True):
             if subject.place:
-                bias = hush(distance_from(subject.place, noun)).expand_as(noun)
-                yield bias, self.roles.subject_words[n]
-                noun = noun * bias.exp()
-            if subject.count > 1 and is_read:
-                # An instance's size is not known, so this is mild, and leaves its colours and parts alone.
-                distance = instances(noun, subject.count).amin(1).view_as(noun)
-                yield hush(distance).clamp(min=OTHERS), self.roles.subjects[n].sign()
+                yield hush(distance_from(subject.place, like)).expand_as(like), words
 
 
 def with_bias(q: Tensor, k: Tensor, v: Tensor, by_query: Tensor, by_key: Tensor, scale: float) -> tuple[Tensor, ...]:

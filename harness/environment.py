@@ -71,6 +71,9 @@ def set_up() -> Path:
     """Returns the ComfyUI to use, with its requirements importable from the virtual environment."""
     host = users_host()
     if not PYTHON.exists():
+        tested = (ROOT / ".python-version").read_text().strip()
+        if not host and not sys.version.startswith(f"{tested}."):
+            sys.exit(f"Run this with Python {tested}. On a newer one, some of ComfyUI's packages do not install.")
         print(f"Setting up in {HOME}. This takes a few minutes, once.", flush=True)
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
         if host:

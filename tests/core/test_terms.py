@@ -100,28 +100,24 @@ def test_the_asked_number_of_blobs_has_the_lowest_count_loss(asked):
     assert miscount(torch.stack(pictures), asked).argmin() == asked - 1
 
 
-def confinement_of(maps, **asked):
-    bias = Steering(Roles(Scene((Subject(thing(0), **asked),))), 1).bias(maps, describing=True, arranging=True)
-    return None if bias is None else bias.pixels[0].sum(0)
+def arrangement_of(subject):
+    return Steering(Roles(Scene((subject,))), 1).bias(torch.ones(1, len(subject.words), 13, 21), True, True)
 
 
-def test_steering_hushes_the_weakest_instance_too_many_once_maps_have_been_read():
-    maps = sum(height * box((y, y + 1), (x, x + 1)) for height, y, x in ((3, 2, 2), (2, 13, 3), (1, 8, 13)))[None, None]
-    assert confinement_of(None, count=2) is None
-    assert (confinement_of(maps, count=2)[[2, 13, 8], [2, 3, 13]] > -1).tolist() == [True, True, False]
-    assert (confinement_of(maps, count=3)[[2, 13, 8], [2, 3, 13]] > -1).all()
+def test_a_count_is_not_steered():
+    assert arrangement_of(Subject(thing(0), count=3)) is None
 
 
-@given(seeds, st.sampled_from([("left",), ("top", "right"), ("centre",), ("bottom", "centre")]), st.integers(0, 5))
-def test_steering_never_raises_a_confined_subject_and_leaves_it_room_at_its_place(seed, place, count):
-    maps = torch.rand(1, 1, 12, 20, generator=torch.Generator().manual_seed(seed))
-    bias = confinement_of(maps, place=place, count=count)
-    assert bias.isfinite().all() and -2 < bias.max() <= 0
-    assert misplacement(bias.exp()[None, None], [place]) < 0.1 + 0.2 * (count > 1)
+@pytest.mark.parametrize("place", [("left",), ("top", "right"), ("centre",), ("bottom", "centre")])
+def test_steering_never_raises_a_placed_subject_and_leaves_it_room_at_its_place(place):
+    bias = arrangement_of(Subject(thing(0), place=place)).pixels
+    assert -0.5 < bias.max() <= 0
+    assert misplacement(bias.exp(), [place]) < 0.1
 
 
-def test_a_count_hushes_the_noun_alone_and_the_middle_leaves_head_and_feet():
-    subject = Subject(Phrase("tall girls", (0, 1), (1,)), (Phrase("dresses", (2,), (2,)),), ("centre",), 2)
-    pixels, words = Steering(Roles(Scene((subject,))), 1).bias(torch.ones(1, 3, 9, 9), False, True)
-    assert words.mT.tolist() == [[1, 1, 1], [0, 1, 0]]
-    assert pixels[0, 0, :, 4].min() > -0.5
+def test_a_place_takes_the_subjects_parts_along_and_the_middle_leaves_head_and_feet():
+    pixels, words = arrangement_of(
+        Subject(Phrase("tall girl", (0, 1), (1,)), (Phrase("dress", (2,), (2,)),), ("centre",))
+    )
+    assert words.mT.tolist() == [[1, 1, 1]]
+    assert pixels[0, 0, :, 10].min() > -0.5

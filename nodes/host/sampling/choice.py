@@ -175,11 +175,10 @@ def missed_its_steering(run: Run) -> bool:
     """Whether a step was to be steered, for a prompt that is active throughout, and none was."""
 
     def was_due(prompt: GuidedPrompt) -> bool:
-        scene, watch = prompt.trace.scene, run.watch
-        if scene.has_places and watch.arranged:
+        watch = run.watch
+        if prompt.trace.scene.has_places and watch.arranged:
             return True
-        steps = [*watch.described] * prompt.steering.describes + [*watch.arranged] * scene.has_counts
-        return any(read < step <= run.index for read in watch.read for step in steps)
+        return prompt.steering.describes and any(r < step <= run.index for r in watch.read for step in watch.described)
 
     always = (p for p in run.prompts if p.entry.get("start_percent", 0) == 0 and p.entry.get("end_percent", 1) == 1)
     return any(was_due(prompt) and not prompt.trace.steered_steps for prompt in always)
