@@ -79,12 +79,18 @@ class Steering:
                 yield hush(distance_from(subject.place, like)).expand_as(like), words
 
 
-def with_bias(q: Tensor, k: Tensor, v: Tensor, by_query: Tensor, by_key: Tensor, scale: float) -> tuple[Tensor, ...]:
-    """(batch, head, token, dim) inputs whose plain attention is that at `scale`, plus `by_query @ by_key.mT`.
+class Widening:
+    """Makes (batch, head, token, dim) inputs whose plain attention is that at `scale`, plus `by_query @ by_key.mT`.
 
     The factors are (batch, 1, token, channel). The output's first `dim` channels are the result.
     """
-    spare = by_query.shape[-1]
-    root = (q.shape[-1] + spare) ** 0.5
-    q = torch.cat([q * (scale * root), (by_query * root).expand(-1, q.shape[1], -1, -1)], -1)
-    return q, torch.cat([k, by_key.expand(-1, k.shape[1], -1, -1)], -1), F.pad(v, (0, spare))
+
+    def __init__(self, by_query: Tensor, by_key: Tensor, heads: int, dim: int, scale: float) -> None:
+        root = (dim + by_query.shape[-1]) ** 0.5
+        self.gain = scale * root
+        self.by_query, self.by_key = (factor.expand(-1, heads, -1, -1) for factor in (by_query * root, by_key))
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, ...]:
+        # Fused kernels want values as wide as the keys. Any filling will do.
+        pairs = (q * self.gain, self.by_query), (k, self.by_key), (v, self.by_key)
+        return tuple(torch.cat(pair, -1) for pair in pairs)

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from comfy.ldm.modules import attention
 from comfyui_conform.conform_core.scene import Scene
-from comfyui_conform.conform_core.steering import OTHERS, OWN, with_bias
+from comfyui_conform.conform_core.steering import OTHERS, OWN, Widening
 from comfyui_conform.demo.judge import judge
 from comfyui_conform.demo.rows import requests
 from comfyui_conform.nodes.host.demo_model import load_demo
@@ -34,7 +34,7 @@ class BiasedCalls(TorchFunctionMode):
     def __torch_function__(self, func, types, args=(), kwargs=None):
         if func is F.scaled_dot_product_attention:
             q, k, v = args[:3]
-            if v.shape[-1] - 8 in self.sizes and not v[..., -8:].any() and k[..., -8:].eq(k[..., -8:].bool()).all():
+            if v.shape[-1] - 8 in self.sizes and v[..., -8:].equal(k[..., -8:]):
                 self.biases.append(q[:, 0, :, -8:] @ k[:, 0, :, -8:].mT / q.shape[-1] ** 0.5)
             elif (mask := (kwargs or {}).get("attn_mask")) is not None and mask.shape[-2] > 1 and mask.min() > -100:
                 self.biases.append(mask[:, 0])
@@ -45,7 +45,7 @@ class BiasedCalls(TorchFunctionMode):
 def test_widened_attention_equals_attention_with_the_whole_bias():
     q, k, v = (seeded(name, (2, 3, length, 16)) for name, length in (("q", 5), ("k", 7), ("v", 7)))
     by_query, by_key = seeded("by query", (2, 1, 5, 8)), seeded("by key", (2, 1, 7, 8))
-    widened = F.scaled_dot_product_attention(*with_bias(q, k, v, by_query, by_key, 0.1))[..., :16]
+    widened = F.scaled_dot_product_attention(*Widening(by_query, by_key, q.shape[1], 16, 0.1)(q, k, v))[..., :16]
     assert torch.allclose(widened, (0.1 * q @ k.mT + by_query @ by_key.mT).softmax(-1) @ v, atol=1e-5)
 
 

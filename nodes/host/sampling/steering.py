@@ -1,6 +1,6 @@
 """Reads and steers attention inside the sampler's ordinary passes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from comfy.patcher_extension import WrappersMP
 from torch import Tensor
 
 from ....conform_core.maps import resize
-from ....conform_core.steering import KERNEL_ALIGNMENT, Bias, with_bias
+from ....conform_core.steering import KERNEL_ALIGNMENT, Bias, Widening
 from ..families.listener import Backend, Call, Listener, Site, Tap, by_head, call_of, lengths
 from .guided_prompt import GuidedPrompt
 
@@ -39,7 +39,8 @@ class SteeredPass(Listener):
         super().__init__(taps)
         self.chunks, self.batch, self.override = chunks, batch, override
         self.steered = {chunk: chunk.bias for chunk in chunks if chunk.bias}
-        self.factors: dict[tuple[Site, int, int], tuple[Tensor, Tensor]] = {}
+        # Most layers share these.
+        self.widenings: dict[Hashable, Widening] = {}
         self.products: dict[tuple[Site, tuple[int, int]], Tensor] = {}
         self.has_steered = False
         self.reads = any(chunk.layers is not None for chunk in chunks)
@@ -71,30 +72,29 @@ class SteeredPass(Listener):
         self.has_steered, sizes = True, lengths(q, k, **options)
         if mask is None and sizes[1] == len(site.text):  # against the prompt's keys alone, the whole bias is small
             if (site, sizes) not in self.products:
-                by_query, by_key = self.factors_for(site, *sizes, q)
+                by_query, by_key = self.factors(site, *sizes, q)
                 self.products[site, sizes] = by_query @ by_key.mT
             return general_backend()(q, k, v, heads, self.products[site, sizes], **options)
         call = call_of(q, k, heads, mask, **options)
         dim = call.q.shape[-1]
-        v = by_head(v, heads, dim, options.get("skip_reshape", False))
-        widened = with_bias(call.q, call.k, v, *self.factors_for(site, *sizes, q), call.scale or dim**-0.5)
+        if (kind := (site, sizes, heads, dim, call.scale)) not in self.widenings:
+            self.widenings[kind] = Widening(*self.factors(site, *sizes, q), heads, dim, call.scale or dim**-0.5)
+        widened = self.widenings[kind](call.q, call.k, by_head(v, heads, dim, options.get("skip_reshape", False)))
         plain = {"attn_precision": options.get("attn_precision"), "skip_reshape": True, "skip_output_reshape": True}
         output = general_backend()(*widened, heads, mask, **plain)[..., :dim]
         return output if options.get("skip_output_reshape") else output.transpose(1, 2).flatten(2)
 
-    def factors_for(self, site: Site, queries: int, keys: int, like: Tensor) -> tuple[Tensor, Tensor]:
-        """The bias's two factors for the whole batch. Most layers share theirs."""
-        if (site, queries, keys) not in self.factors:
-            channels = max(bias.words.shape[1] for bias in self.steered.values())
-            channels += -channels % KERNEL_ALIGNMENT
-            by_query, by_key = (like.new_zeros(self.batch, 1, length, channels) for length in (queries, keys))
-            for chunk, (pixels, words) in self.steered.items():
-                used, positions = words.shape[1], chunk.prompt.probe.keys(site)[: len(words)]
-                by_query[chunk.rows, 0, site.pixels(queries), :used] = resize(pixels, site.grid).flatten(2).mT
-                for start in range(0, len(site.text), len(site.text) // chunk.copies):
-                    by_key[chunk.rows, 0, positions + start, :used] = words.to(by_key)
-            self.factors[site, queries, keys] = by_query, by_key
-        return self.factors[site, queries, keys]
+    def factors(self, site: Site, queries: int, keys: int, like: Tensor) -> tuple[Tensor, Tensor]:
+        """The bias's two factors for the whole batch."""
+        channels = max(bias.words.shape[1] for bias in self.steered.values())
+        channels += -channels % KERNEL_ALIGNMENT
+        by_query, by_key = (like.new_zeros(self.batch, 1, length, channels) for length in (queries, keys))
+        for chunk, (pixels, words) in self.steered.items():
+            used, positions = words.shape[1], chunk.prompt.probe.keys(site)[: len(words)]
+            by_query[chunk.rows, 0, site.pixels(queries), :used] = resize(pixels, site.grid).flatten(2).mT
+            for start in range(0, len(site.text), len(site.text) // chunk.copies):
+                by_key[chunk.rows, 0, positions + start, :used] = words.to(by_key)
+        return by_query, by_key
 
 
 @dataclass
