@@ -13,6 +13,7 @@ from .roles import summed
 CELLS = 256  # the paper's 16 x 16; finer maps are pooled, so that every model is judged at one scale
 DEPTH_SHARE = 0.8  # of all heads' merit, which a gradient pass must reach
 TINY = 1e-30
+LEAST_SMOOTHNESS, SELF_LIKENESS = 0.01, 0.5  # so that the best of a poor lot still stands out
 AMPLE = 0.03  # attention to the nouns past which more says little: the loudest heads are often not the best
 
 
@@ -28,35 +29,53 @@ def on_grid(maps: Tensor, grid: tuple[int, ...]) -> Tensor:
     return F.interpolate(maps.flatten(1, 2), grid, mode="bilinear", antialias=True).unflatten(1, maps.shape[1:3])
 
 
+def contrasts(nouns: Tensor) -> Tensor:
+    """Where each noun is looked at more than the others. A lone noun is compared with an even spread."""
+    shapes = nouns / nouns.mean((-2, -1), keepdim=True).clamp(min=TINY)
+    return shapes - (shapes.mean(-3, keepdim=True) if nouns.shape[-3] > 1 else 1)
+
+
+def smoothness(maps: Tensor) -> Tensor:
+    """The correlation of neighbouring cells in (batch, head, noun, height, width) contrasts, which is 0 for noise."""
+    down, across = maps[..., 1:, :] * maps[..., :-1, :], maps[..., 1:] * maps[..., :-1]
+    neighbours = torch.cat([down.flatten(2), across.flatten(2)], 2).mean(2)
+    return (neighbours / maps.square().mean((2, 3, 4))).nan_to_num(0).clamp(min=LEAST_SMOOTHNESS)
+
+
+def support(maps: Tensor, votes: Tensor) -> Tensor:
+    """For each head, the votes of the heads whose contrasts are like its own."""
+    directions = F.normalize(maps.flatten(2), dim=2)
+    likeness = (directions @ directions.mT).relu()
+    likeness.diagonal(dim1=1, dim2=2).fill_(SELF_LIKENESS)
+    return (likeness**4 @ votes[..., None])[..., 0]
+
+
 class Heads:
     """Every head of the layers read, with its merit for each picture.
 
-    `layers` are (batch, head, token, height, width), and each row of `subjects` averages one subject's nouns. A head
-    has merit if it looks at the nouns at all, and puts them in different places. A lone noun is compared with an even
-    spread. The blur keeps heads that only follow the noise from looking good.
+    `layers` are (batch, head, token, height, width), and each row of `subjects` averages one subject's nouns. Only
+    each picture's first `depth` layers count. A head has merit if it looks at the nouns, and puts them in different
+    places. A head that only follows the noise does that too, but its maps are speckled, and no other head shares them.
     """
 
-    def __init__(self, layers: Sequence[Tensor], subjects: Tensor) -> None:
+    def __init__(self, layers: Sequence[Tensor], subjects: Tensor, depth: Tensor | None = None) -> None:
         self.maps = torch.cat(list(layers), 1)
         self.depths = subjects.new_tensor([depth for depth, maps in enumerate(layers, 1) for _ in range(maps.shape[1])])
-        nouns = blur(summed(self.maps.detach()[:, :, : subjects.shape[1]], subjects)).flatten(-2)
-        mass = nouns.mean(-1, keepdim=True).clamp(min=TINY)
-        shapes = nouns / mass
-        usual = shapes.mean(2, keepdim=True) if len(subjects) > 1 else 1
-        self.attention = mass.mean((2, 3))
-        # A lone noun has no rival to be told from, so there only loudness marks the heads that draw it.
-        loudness = self.attention / (self.attention + AMPLE) if len(subjects) > 1 else self.attention
-        self.merit = ((shapes - usual).abs().mean((2, 3)) ** 4 * loudness**2).nan_to_num(0) + TINY
+        self.counted = 1 if depth is None else self.depths <= depth[:, None]
+        nouns = summed(self.maps.detach()[:, :, : subjects.shape[1]], subjects).nan_to_num(0, 0, 0)
+        self.attention = nouns.mean((2, 3, 4)).clamp(min=TINY)
+        votes = self.counted * (self.attention / (self.attention + AMPLE) * smoothness(contrasts(nouns))) ** 2
+        blurred = contrasts(blur(nouns))
+        self.merit = blurred.abs().mean((2, 3, 4)) ** 4 * votes * support(blurred, votes)
 
     def needed_depth(self) -> Tensor:
         """Per picture, how many of the layers hold most of the merit."""
-        reached = self.merit.cumsum(1)
+        reached = (self.merit + TINY).cumsum(1)
         return self.depths[(reached < DEPTH_SHARE * reached[:, -1:]).sum(1)].long()
 
-    def mean(self, depth: Tensor | None = None) -> Tensor:
-        """By merit, over each picture's first `depth` layers: (batch, token, height, width)."""
-        weights = self.merit / self.attention  # so that a head counts by its merit, however strong its maps
-        if depth is not None:
-            weights = weights * (self.depths <= depth[:, None])
+    def mean(self) -> Tensor:
+        """By merit: (batch, token, height, width)."""
+        # A head counts by its merit, however strong its maps. Where none has any, all count alike.
+        weights = self.merit / self.attention + self.counted * TINY
         shares = (weights / weights.sum(1, keepdim=True))[:, None]
         return (shares @ self.maps.flatten(2)).view(-1, *self.maps.shape[2:])

@@ -104,4 +104,4 @@ class Probe(Listener):
             )
         if self.subjects is None:
             return torch.stack(layers).mean(0)
-        return Heads(layers, self.subjects).mean(None if self.depth is None else self.depth[self.pictures])
+        return Heads(layers, self.subjects, None if self.depth is None else self.depth[self.pictures]).mean()
