@@ -17,7 +17,7 @@ from .scene import Place
 GAP = 0.5  # asked between the centres of a subject on the left and one on the right
 MIDDLE = 0.05  # how far a centred subject may stray
 SPREAD = 0.1  # one instance's standard deviation
-APART = 0.45  # the least distance between two instances
+APART = 0.6  # asked between two instances; nearer ones merge
 
 SIDES = {"top": (0, 0, 0.5 - GAP / 2), "bottom": (0, 0.5 + GAP / 2, 1)}
 SIDES |= {"left": (1, 0, 0.5 - GAP / 2), "right": (1, 0.5 + GAP / 2, 1)}
@@ -71,18 +71,23 @@ def distance_from(place: Sequence[Place], like: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def instances(noun: Tensor, count: int) -> Tensor:
-    """A Gaussian at each of a (batch, height, width) map's strongest separate peaks: (batch, count, cell)."""
-    cells, heights, blobs = coordinates(noun), noun.flatten(1), []
+def instances(noun: Tensor, count: int, place: Sequence[Place]) -> Tensor:
+    """A Gaussian at each of a (batch, height, width) map's strongest separate peaks: (batch, count, cell).
+
+    They keep to the subject's side, and to its mask, outside which the map is 0. With less room they are smaller.
+    """
+    ground = ((noun > 0) & (distance_from(place, noun) <= GAP / 2)).flatten(1)
+    room = (ground.sum(1, keepdim=True).clamp(min=1) / ground.shape[1]).sqrt()
+    cells, heights, blobs = coordinates(noun), noun.flatten(1).masked_fill(~ground, -math.inf), []
     for _ in range(count):
-        distance = (cells - cells[heights.argmax(1), None]).norm(dim=-1)
+        distance = (cells - cells[heights.argmax(1), None]).norm(dim=-1) / room
         blobs.append((-0.5 * (distance / SPREAD) ** 2).softmax(-1))
         # Where no cell is far enough from the peaks so far, the farthest wins.
         heights = torch.where(distance < APART, heights.minimum(distance - 1), heights)
     return torch.stack(blobs, 1)
 
 
-def miscount(noun: Tensor, count: int) -> Tensor:
+def miscount(noun: Tensor, count: int, place: Sequence[Place] = ()) -> Tensor:
     """The map's divergence from `count` equal, separate blobs, after CountCluster."""
-    target = instances(noun, count).mean(1)
+    target = instances(noun, count, place).mean(1)
     return F.kl_div((distribution(noun) + FLOOR).log(), target, reduction="none").sum(-1)

@@ -18,7 +18,8 @@ ROUNDING = 1e-4
 MOST_STEPS = 1000
 # As shares of the window. At pure noise no map says where its subject will be, and later the layout is fixed.
 FAST_SPAN = (0.75, 1.0)
-MOVING_SPAN = (0.4, 1.0)  # a subject must be sent to its place before it settles elsewhere
+MOVING_SPAN = (0.35, 0.9)  # a subject must be sent to its place before it settles elsewhere
+PURE_NOISE = 20  # as a noise ratio. SD's and SDXL's first is 14.6, at which their maps already show a layout
 STEPS_PER_UPDATE = 8
 USUAL_SHIFT = 3
 # As progress. Steering waits until each subject has its place, and looks again as the outlines sharpen.
@@ -82,8 +83,8 @@ def plan(
 ) -> list[Step]:
     """The guided steps of a run, given its progress before each step and after the last.
 
-    `passes_per_step` is 2 with classifier-free guidance and 1 without. `moves` says that a subject has a place to go.
-    `noise_ratios`, one for each of `progress`, are the noise's size over the picture's.
+    `passes_per_step` is 2 with classifier-free guidance and 1 without. `moves` says that a subject has a place or a
+    count. `noise_ratios`, one for each of `progress`, are the noise's size over the picture's.
     """
     if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0 or settings.method.updates == "none":
         return []
@@ -119,8 +120,9 @@ def plan(
     start, end = (settings.window * share for share in (MOVING_SPAN if moves else FAST_SPAN))
     points = (start + (end - start) * (n + 0.5) / count for n in range(count))
     held = [min(i, window[-1]) for i in steps_holding(points, progress) if window]
-    if progress[0] < ROUNDING and len(progress) > 2 and progress[1] <= settings.window + ROUNDING:
-        held = [max(i, 1) for i in held]  # a few-step run's first step is long, and starts at pure noise
+    is_blank = progress[0] < ROUNDING and (noise_ratios is None or noise_ratios[0] > PURE_NOISE)
+    if is_blank and len(progress) > 2 and progress[1] <= settings.window + ROUNDING:
+        held = [max(i, 1) for i in held]  # a few-step flow's first step is long, and starts at pure noise
     return [Step(i, updates, size, clock[i]) for i, updates in sorted(Counter(held).items())]
 
 
@@ -140,7 +142,7 @@ def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step]) 
     described = [i for i in range(1, len(progress) - 1) if progress[i] + 0.01 >= STEER_FROM]
     arranged = [i for i in range(len(progress) - 1) if progress[i] + 0.01 < ARRANGE_UNTIL and settings.method.arranges]
     read = [
-        *(step.index - 1 for step in steps[:1]),
+        *[step.index - 1 for step in steps if step.index][:1],
         *(i - 1 for i in described[:1]),
         *steps_holding([READ_AGAIN], progress),
     ]

@@ -59,7 +59,7 @@ class Calibration:
     fast_limit: float = 0.02  # RMS of one fast update at most; RTD's single step
     fast_cost: float = 2.3  # time of one fast gradient through every layer, in plain forward passes
     sharpness: float = 100.0  # multiplies the maps before the softmax over tokens; Attend-and-Excite's, for SD1.x
-    moving_reach: float = 0.054  # in place of `fast_reach` where a subject has a place; JEDI's 18 steps of 0.003
+    moving_reach: float = 0.054  # in place of `fast_reach` with a place or a count; JEDI's 18 steps of 0.003
 
     def for_latent(self, numbers: int) -> "Calibration":
         """A latent smaller than SD1.5's gets steps as long as SD1.5's, and so a larger RMS."""

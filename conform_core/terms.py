@@ -80,7 +80,8 @@ def place(at: Reading) -> Tensor:
 
 def count(at: Reading) -> Tensor:
     counted = zip(at.subjects.unbind(1), at.roles.scene.subjects, strict=True)
-    return torch.stack([layout.miscount(noun, subject.count) for noun, subject in counted if subject.count > 1]).sum(0)
+    losses = [layout.miscount(noun, subject.count, subject.place) for noun, subject in counted if subject.count > 1]
+    return torch.stack(losses).sum(0)
 
 
 def attend_and_excite(at: Reading) -> Tensor:

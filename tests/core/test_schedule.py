@@ -97,6 +97,16 @@ def test_fast_mode_acts_at_the_same_noise_ratio_on_a_flow_and_on_stable_diffusio
         assert ratios[min(watch(formed(even(8), ratios), Settings("fast"), [step]).described)] == first_steered
 
 
+def test_a_subject_is_moved_from_stable_diffusions_first_step_but_not_from_a_flows_pure_noise():
+    flow = [math.inf, *(3 * (8 - i) / i for i in range(1, 9))]
+    stable_diffusion = [14.6, 7.5, 4.1, 2.5, 1.6, 1.1, 0.7, 0.4, 0]
+    for ratios, updated in ((flow, [9, 5]), (stable_diffusion, [14.6, 7.5])):
+        steps = plan(even(8), Settings("fast"), Calibration(), moves=True, noise_ratios=ratios)
+        assert [ratios[step.index] for step in steps] == updated
+        first_after_a_step = next(step.index for step in steps if step.index)
+        assert first_after_a_step - 1 in watch(formed(even(8), ratios), Settings("fast"), steps).read
+
+
 def test_paper_mode_leaves_ordinary_steps_alone():
     watched = watch(PAPER_RUN, Settings(), plan(PAPER_RUN, Settings(), Calibration()))
     assert not watched.read | watched.described | watched.arranged

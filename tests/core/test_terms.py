@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conform_core.guide import Guide
-from conform_core.layout import GAP, centres, miscount, misplacement
+from conform_core.layout import GAP, centres, instances, miscount, misplacement
 from conform_core.maps import blur
 from conform_core.roles import Roles
 from conform_core.scene import Phrase, Scene, Subject
@@ -98,6 +98,16 @@ def test_the_asked_number_of_blobs_has_the_lowest_count_loss(asked):
     corners = [(0, 0), (12, 12), (0, 12), (12, 0), (6, 6), (6, 12)]
     pictures = [blur(blur(sum(box((y, y + 4), (x, x + 4)) ** 2 for y, x in corners[:n]))) for n in range(1, 7)]
     assert miscount(torch.stack(pictures), asked).argmin() == asked - 1
+
+
+@given(st.integers(0, 2**31), st.integers(2, 5), st.booleans())
+def test_counted_things_are_asked_for_apart_and_within_their_side_or_mask(seed, asked, is_masked):
+    noun = torch.rand(1, 12, 16, generator=torch.Generator().manual_seed(seed)) + 0.01
+    noun[..., 8:] *= 0 if is_masked else 5
+    peaks = instances(noun, asked, () if is_masked else ("left",))[0].argmax(1)
+    cells = torch.stack([peaks // 16, peaks % 16], 1).float()
+    assert cells[:, 1].max() < 8
+    assert torch.pdist(cells).min() >= 3
 
 
 def arrangement_of(subject):

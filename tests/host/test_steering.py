@@ -167,7 +167,7 @@ def test_the_gradient_pass_stops_at_the_depth_that_the_heads_need():
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("row", "mode", "gone"),
-    [("two-caps", "fast", 0.4), ("two-caps", "keep_layout", 0.2), ("sides", "fast", 0.75), ("counts", "fast", 0.2)],
+    [("two-caps", "fast", 0.4), ("two-caps", "keep_layout", 0.2), ("sides", "fast", 0.75), ("counts", "fast", 0.33)],
 )
 def test_guidance_removes_a_good_share_of_the_demo_models_failures(row, mode, gone):
     assert failures(row, mode) <= (1 - gone) * failures(row, None)

@@ -46,11 +46,12 @@ class Run:
         self.prompts = [GuidedPrompt(model, family, taps, settings, entry, noise, denoise_mask) for entry in entries]
         calibration = Calibration().for_latent(noise[0].numel())
         ratios = noise_ratios(model, course.sigmas)
-        moves = any(prompt.trace.scene.has_places for prompt in self.prompts)
+        places = any(prompt.trace.scene.has_places for prompt in self.prompts)
+        moves = places or any(prompt.trace.scene.has_counts for prompt in self.prompts)
         steps = plan(course.progress, settings, calibration, course.passes_per_step, moves, ratios)
         self.watch = watch(formed(course.progress, ratios), settings, steps)
         self.pending = deque(steps)
-        self.has_work = bool(self.prompts and (steps or self.watch.described or (moves and self.watch.arranged)))
+        self.has_work = bool(self.prompts and (steps or self.watch.described or (places and self.watch.arranged)))
         self.index = 0  # the step that the sampler has reached
         report.traces += [prompt.trace for prompt in self.prompts]
 
