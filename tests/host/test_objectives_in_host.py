@@ -47,7 +47,7 @@ def test_the_update_is_the_steepest_way_down_the_reported_loss(name, knobs):
 def test_fp16_neither_overflows_nor_underflows(name, knobs):
     model, positive, noise = subject(name)
     # Where two pixels nearly tie for a peak, rounding decides which one gets the gradient.
-    noise = seeded("clear peak", noise.shape)
+    noise = seeded("no tie", noise.shape)
     half = model.clone()
     half.set_model_compute_dtype(torch.float16)
     assert cosine(*(first_update(arm, positive, noise, **knobs) for arm in (model, half))) > 0.99

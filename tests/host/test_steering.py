@@ -159,7 +159,7 @@ def test_the_gradient_pass_stops_at_the_depth_that_the_heads_need():
         blocks[0].register_forward_pre_hook(lambda *_: ran.append(("first", torch.is_grad_enabled()))),
         blocks[-1].register_forward_pre_hook(lambda *_: ran.append(("last", torch.is_grad_enabled()))),
     ):
-        demo_latents("a cat and a dog", "fast", [0])
+        demo_latents("a cat and a dog", "fast", [1])
     assert ("first", True) in ran
     assert ("last", True) not in ran
 

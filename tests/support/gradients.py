@@ -1,7 +1,10 @@
 """Takes the pack's gradient inside a real sampling run, and compares it with finite differences."""
 
+from unittest.mock import patch
+
 import torch
 from comfy.patcher_extension import WrappersMP
+from comfyui_conform.conform_core import layout
 from comfyui_conform.conform_core.guide import Guide
 from comfyui_conform.conform_core.scene import Scene, Subject
 from comfyui_conform.conform_core.settings import Settings
@@ -72,6 +75,17 @@ def explore(model, positive, noise, visit, mode="paper", saving=Saving.KEEP_ACTI
     return results[0]
 
 
+def as_first_found(find):
+    found = []
+
+    def held(*arguments):
+        if not found:
+            found.append(find(*arguments))
+        return found[0]
+
+    return held
+
+
 def layout_terms_agree(model, positive, noise):
     """Whether the place term's gradient agrees with finite differences, and whether the count term's does."""
     cat, dog = (subject.owner for subject in scene_of(positive[0][1]).subjects)
@@ -81,8 +95,9 @@ def layout_terms_agree(model, positive, noise):
         landscape.guide, agreed = Guide(scene, Settings("fast")), []
         for term in (PLACE, COUNT):
             landscape.guide.score.terms = [term]
-            # A count's peaks are cells, so its loss jumps where two tie. A shorter step then stays clear.
-            agreed.append(any(landscape.finite_difference_error(latent, size) < 0.02 for size in (0.001, 0.0002)))
+            # A count's peaks are cells, so its loss jumps where two tie. They are held where they first lie.
+            with patch.object(layout, "instances", as_first_found(layout.instances)):
+                agreed.append(landscape.finite_difference_error(latent) < 0.02)
         return agreed
 
     return explore(model, positive, noise, visit)
