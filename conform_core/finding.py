@@ -1,5 +1,7 @@
 """Where a finished picture shows each subject and each part, and whether it does at all."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -14,19 +16,20 @@ LEAST_AGREEMENT = 0.25
 LEAST_EFFECT = 0.1
 
 
-def phrase_maps(heads: Tensor, roles: Roles) -> Tensor:
-    """From (batch, head, word, height, width) to (batch, phrase, height, width): each owner, and then its parts.
+def phrase_maps(layers: Sequence[Tensor], roles: Roles) -> Tensor:
+    """From layers as for `Heads` to (batch, phrase, height, width): each owner, and then its parts.
 
     The heads that tell subjects apart seldom know their parts. A part is read from those that put it on its owner.
     """
-    words = Heads([heads], roles.subjects).mean()
+    heads = Heads(layers, roles.subjects)
+    words = heads.mean()
     grounds = stretch(summed(words, roles.subjects)).flatten(2)
     maps = []
     for ground, subject in zip(grounds.unbind(1), roles.scene.subjects, strict=True):
         if subject.owner.words:
             maps.append(words[:, list(subject.owner.words)].mean(1))
         for part in subject.parts:
-            shapes = F.normalize(heads[:, :, list(part.words)].flatten(1, 2).flatten(2), p=1, dim=2)
+            shapes = F.normalize(heads.maps[:, :, list(part.words)].flatten(1, 2).flatten(2), p=1, dim=2)
             weights = (PART_SHARPNESS * (shapes @ ground[..., None]).clamp(min=1e-9).log()).softmax(1)
             maps.append((weights * shapes).sum(1).view_as(words[:, 0]))
     return torch.stack(maps, 1)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import groupby
 
 import torch
 import torch.nn.functional as F
@@ -53,18 +54,24 @@ def support(maps: Tensor, votes: Tensor) -> Tensor:
 class Heads:
     """Every head of the layers read, with its merit for each picture.
 
-    `layers` are (batch, head, token, height, width), and each row of `subjects` averages one subject's nouns. Only
-    each picture's first `depth` layers count. A head has merit if it looks at the nouns, and puts them in different
-    places. A head that only follows the noise does that too, but its maps are speckled, and no other head shares them.
+    `layers` are (batch, head, token, height, width), and coarse ones are enlarged to the first's grid. Each row of
+    `subjects` averages one subject's nouns. Only each picture's first `depth` layers count.
+
+    A head has merit if it looks at the nouns, and puts them in different places. A head that only follows the noise
+    does that too, but its maps are speckled, and no other head shares them.
     """
 
     def __init__(self, layers: Sequence[Tensor], subjects: Tensor, depth: Tensor | None = None) -> None:
-        self.maps = torch.cat(list(layers), 1)
+        levels = [torch.cat(list(level), 1) for _, level in groupby(layers, lambda maps: maps.shape[-2:])]
+        grid = levels[0].shape[-2:]
+        self.maps = torch.cat([on_grid(maps, grid) for maps in levels], 1)
         self.depths = subjects.new_tensor([depth for depth, maps in enumerate(layers, 1) for _ in range(maps.shape[1])])
         self.counted = 1 if depth is None else self.depths <= depth[:, None]
-        nouns = summed(self.maps.detach()[:, :, : subjects.shape[1]], subjects).nan_to_num(0, 0, 0)
+        found = [summed(maps.detach()[:, :, : subjects.shape[1]], subjects).nan_to_num(0, 0, 0) for maps in levels]
+        smooth = torch.cat([smoothness(contrasts(nouns)) for nouns in found], 1)  # enlarged, any map would be smooth
+        nouns = torch.cat([on_grid(nouns, grid) for nouns in found], 1)
         self.attention = nouns.mean((2, 3, 4)).clamp(min=TINY)
-        votes = self.counted * (self.attention / (self.attention + AMPLE) * smoothness(contrasts(nouns))) ** 2
+        votes = self.counted * (self.attention / (self.attention + AMPLE) * smooth) ** 2
         blurred = contrasts(blur(nouns))
         self.merit = blurred.abs().mean((2, 3, 4)) ** 4 * votes * support(blurred, votes)
 

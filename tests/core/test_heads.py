@@ -52,6 +52,15 @@ def test_loud_heads_that_follow_the_noise_lose_to_faint_ones_that_share_a_layout
     assert heads.merit[0, 10:].sum() > 0.8 * heads.merit.sum()
 
 
+def test_a_coarse_layers_speckles_do_not_pass_for_smooth_when_enlarged():
+    checks = (torch.arange(4)[:, None] + torch.arange(4)) % 2
+    speckled = torch.stack([checks, 1 - checks]).float()
+    speckled[0, 0, :] = speckled[1, 3, :] = 1
+    heads = Heads([layer([0.002 + 0.01 * two_places()]), layer([speckled] * 4)], torch.eye(2))
+    assert heads.mean().shape == (1, 2, 8, 8)
+    assert heads.needed_depth().item() == 1
+
+
 def test_a_head_alone_in_its_view_counts_for_far_less_than_each_of_two_that_agree():
     [[first, second, alone]] = Heads([layer([two_places(), two_places(), two_places().flip(0)])], torch.eye(2)).merit
     assert first == second > 10 * alone > 0

@@ -1,5 +1,6 @@
 """Collects attention maps from chosen layers, and ends the pass after the last of them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -81,7 +82,9 @@ class Probe(Listener):
             with torch.inference_mode(False):
                 self.markers[kind] = markers(call.k, self.keys(site))
         maps = word_maps(q.flatten(2, 3), call.k, self.markers[kind], len(self.positions), mask, call.scale)
-        return on_grid(maps.unflatten(-1, q.shape[2:4]), self.grid)
+        maps = maps.unflatten(-1, q.shape[2:4])
+        is_coarse = self.subjects is not None and math.prod(q.shape[2:4]) < math.prod(self.grid)
+        return maps if is_coarse else on_grid(maps, self.grid)  # a head is judged on its own cells
 
     def hear(self, tap: Tap, site: Site, call: Call) -> None:
         maps = self.layer(tap, site, call)

@@ -52,7 +52,12 @@ class EveryHead(Probe):
     def mean(self, batch: int) -> Tensor:
         """Not their mean, but (batch, head, token, height, width)."""
         super().mean(batch)  # for its checks
-        return torch.cat(list(self.layers.values()), 1)
+        self.shapes = [maps.shape[1:] for maps in self.layers.values()]
+        return torch.cat([maps.flatten(1) for maps in self.layers.values()], 1)
+
+    def by_layer(self, flat: Tensor) -> list[Tensor]:
+        parts = flat.split([shape.numel() for shape in self.shapes], 1)
+        return [part.unflatten(1, shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
 
 @dataclass
@@ -84,7 +89,7 @@ class CaptureSampler:
                 reader.maps(noisy * input_scale(model, sigma), sigma, options)
                 for noisy, sigma in self.noised(model, latent, look_at, signs=[1])
             )
-            self.maps.append(phrase_maps(reduce(torch.add, looks), roles).cpu())
+            self.maps.append(phrase_maps(probe.by_layer(reduce(torch.add, looks)), roles).cpu())
 
             missing = self.find_missing(
                 model, entry, [next(lacking) for _ in phrases_of(scene)], latent, guess_at, options
