@@ -50,7 +50,7 @@ def phrases_of(scene: Scene[int]) -> list[Phrase[int]]:
 
 class EveryHead(Probe):
     def mean(self, batch: int) -> Tensor:
-        """Not their mean, but (batch, head, token, height, width)."""
+        """Not their mean, but all their maps in a row for each picture, since layers differ in size."""
         super().mean(batch)  # for its checks
         self.shapes = [maps.shape[1:] for maps in self.layers.values()]
         return torch.cat([maps.flatten(1) for maps in self.layers.values()], 1)
