@@ -14,6 +14,7 @@ options = parser.parse_args()
 enter("playwright", load_host=False)
 
 import itertools
+import math
 import shutil
 import statistics
 import tempfile
@@ -28,6 +29,7 @@ from harness.server import NOT_INSTALLED, Client, Prompt, running_server
 from harness.workflows import EXAMPLES, inputs_of, load_prompt, node_id
 
 SEEDS = itertools.count(1)
+SETTLE_MS = 1000  # or a job would pay for drawing the result of the one before
 KINDS = ("cat", "dog", "fox", "bear", "rabbit", "pig", "horse", "owl")
 CAST = " and ".join(f"a {kind} with a red cap and a blue coat" for kind in KINDS)
 LARGE_TEXT = " ".join(itertools.islice(itertools.chain(CAST.split(), itertools.cycle(["softly", "lit,"])), 2000))
@@ -91,6 +93,7 @@ def time_page(page: Page) -> None:
     def seconds(seed: int, silent: bool) -> float:
         page.server.get("silence", on=str(int(silent)))
         page.set("KSampler", seed=seed)
+        page.tab.wait_for_timeout(SETTLE_MS)
         page.queue()
         stamps = dict(page.server.wait(page.last_job)["status"]["messages"])
         return stamps["execution_success"]["timestamp"] - stamps["execution_start"]["timestamp"]
@@ -99,9 +102,10 @@ def time_page(page: Page) -> None:
     # Alternating the order cancels any drift in the machine's speed.
     orders = [(pair % 2 == 0, pair % 2 == 1) for pair in range(options.pairs)]
     pairs = [{silent: seconds(next(SEEDS), silent) for silent in order} for order in orders]
-    added = [100 * (pair[False] / pair[True] - 1) for pair in pairs]
-    low, high = ttest_1samp(added, 0).confidence_interval()
-    print(f"small, live view drawn in the page: adds {statistics.mean(added):+.1f}% ({low:+.1f} to {high:+.1f})")
+    # A plain mean of ratios would count the jobs' scatter as a cost.
+    logs = [math.log(pair[False] / pair[True]) for pair in pairs]
+    added, low, high = map(math.expm1, (statistics.mean(logs), *ttest_1samp(logs, 0).confidence_interval()))
+    print(f"small, live view drawn in the page: adds {added:+.1%} ({low:+.1%} to {high:+.1%})")
 
 
 with tempfile.TemporaryDirectory() as scratch:
