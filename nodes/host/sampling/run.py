@@ -47,8 +47,10 @@ class Run:
         calibration = Calibration().for_latent(noise[0].numel())
         ratios = noise_ratios(model, course.sigmas)
         places = any(prompt.trace.scene.has_places for prompt in self.prompts)
-        moves = places or any(prompt.trace.scene.has_counts for prompt in self.prompts)
-        steps = plan(course.progress, settings, calibration, course.passes_per_step, moves, ratios)
+        counts = any(prompt.trace.scene.has_counts for prompt in self.prompts)
+        # By noise ratio, a UNet's first steps would be counted, where an update is no better than another seed.
+        timing = None if counts and not places else ratios
+        steps = plan(course.progress, settings, calibration, course.passes_per_step, places or counts, timing)
         self.watch = watch(formed(course.progress, ratios), settings, steps)
         self.pending = deque(steps)
         self.has_work = bool(self.prompts and (steps or self.watch.described or (places and self.watch.arranged)))
