@@ -134,6 +134,15 @@ def test_reading_attention_changes_nothing_where_there_is_nothing_to_steer():
     assert reports[0].outcome().reason.code == "nothing_to_steer"
 
 
+@pytest.mark.parametrize(("asked", "updated"), [({"place": ("left",)}, [0, 1]), ({"count": 3}, [2, 3])])
+def test_a_unet_is_placed_from_its_first_step_and_counted_later(asked, updated):
+    [[text, extras]] = prompt(groups=[[2], [6]])
+    scene = Scene((replace(extras[SCENE_KEY].subjects[0], **asked),))
+    model, reports = guided(narrow_sd15(), "fast")
+    sample(model, [[text, extras | {SCENE_KEY: scene}]], [[text, {}]], NOISE, steps=8, scheduler="simple")
+    assert reports[0].traces[0].steps == updated
+
+
 def demo_latents(text, mode, seeds):
     model, clip, _ = demo()
     positive, negative = (ConformTokenGroups.execute(clip, words)[0] for words in (text, ""))
