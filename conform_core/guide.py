@@ -32,11 +32,11 @@ def per_picture(values: Tensor, like: Tensor) -> Tensor:
     return values.view(-1, *[1] * (like.ndim - 1))
 
 
-def unit_rms(gradient: Tensor) -> Tensor:
-    """Each picture's gradient at an RMS of 1 over the part of the latent that it touches."""
-    flat = gradient.flatten(1)
+def touched_rms(change: Tensor) -> Tensor:
+    """Each picture's RMS over the part of the latent that is touched, and never 0."""
+    flat = change.flatten(1)
     rms = flat.norm(dim=1) / flat.count_nonzero(dim=1).clamp(min=1).sqrt()
-    return gradient / per_picture(rms.clamp(min=torch.finfo(rms.dtype).tiny), gradient)
+    return per_picture(rms.clamp(min=torch.finfo(rms.dtype).tiny), change)
 
 
 def loss_scale(maps: Tensor, gradient: Tensor) -> Tensor:
@@ -105,7 +105,7 @@ class Guide:
         if region is not None:
             gradient = gradient * region
         if not self.takes_raw_steps:
-            direction, idle = unit_rms(gradient), skipped
+            direction, idle = gradient / touched_rms(gradient), skipped
         else:
             direction = gradient / per_picture(scale, gradient)
             idle = skipped if score.reached_goal is None else skipped | self.count_down(step, score.reached_goal)

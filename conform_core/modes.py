@@ -16,12 +16,13 @@ class Method:
     chooses_heads: bool  # per picture, from all layers; otherwise it averages the family's fixed layers
     steers: bool
     arranges: bool = False  # steering also keeps each subject to its place
+    boosts: bool = False  # where time allows, the latent moves further the way that steering has sent it
     focuses: bool = False  # adds a term that gives each subject ground of its own, or contrast alone draws extra ones
 
 
 METHODS: dict[Mode, Method] = {
     "paper": Method("every_step", chooses_heads=False, steers=False),
-    "fast": Method("few", chooses_heads=True, steers=True, arranges=True, focuses=True),
+    "fast": Method("few", chooses_heads=True, steers=True, arranges=True, boosts=True, focuses=True),
     "keep_layout": Method("none", chooses_heads=True, steers=True),
 }
 

@@ -77,6 +77,10 @@ class Scene[T]:
         return any(subject.place for subject in self.subjects)
 
     @property
+    def has_sides(self) -> bool:
+        return any(place != "centre" for subject in self.subjects for place in subject.place)
+
+    @property
     def has_counts(self) -> bool:
         return any(subject.count > 1 for subject in self.subjects)
 

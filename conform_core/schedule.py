@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .settings import Calibration, Settings
 
@@ -26,6 +27,8 @@ USUAL_SHIFT = 3
 STEER_FROM = 0.5
 READ_AGAIN = 0.5
 ARRANGE_UNTIL = 0.75  # later steps only add detail, and a large subject may reach past its side
+# A boost costs a pass, and these are the fewest passes of a run that can spare it. Places gain the most.
+PASSES_TO_BOOST_PLACES, PASSES_TO_BOOST_COLOURS = 8, 16
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,16 @@ class Step:
     updates: int
     size: float
     time: float = 0  # on the paper's clock
+
+
+class Boosts(NamedTuple):
+    """Which kinds of steering are boosted, once each."""
+
+    places: bool = False
+    colours: bool = False
+
+
+NO_BOOSTS = Boosts()
 
 
 def paper_clock(progress: float) -> float:
@@ -67,10 +80,19 @@ def whole_run_steps(progress: Sequence[float]) -> int:
     return round(min(*paces, MOST_STEPS))
 
 
-def fast_update_count(steps: float, passes_per_step: int, cost: float) -> int:
+def affordable(wanted: Boosts, progress: Sequence[float], settings: Settings, passes_per_step: int) -> Boosts:
+    if not settings.method.boosts or progress[-1] <= progress[0]:
+        return NO_BOOSTS
+    passes = whole_run_steps(progress) * passes_per_step
+    return Boosts(
+        wanted.places and passes >= PASSES_TO_BOOST_PLACES, wanted.colours and passes >= PASSES_TO_BOOST_COLOURS
+    )
+
+
+def fast_update_count(steps: float, passes_per_step: int, cost: float, boosts: Boosts = NO_BOOSTS) -> int:
     """As many gradients as fit in 40% more time at 8 steps, 30% at 20 and 15% at 50, with a quarter for steering."""
     spare_steps = min(0.4 * steps, 5 + 0.05 * steps)
-    return max(1, int(0.75 * spare_steps * passes_per_step / cost))
+    return max(1, int((0.75 * spare_steps * passes_per_step - sum(boosts)) / cost))
 
 
 def plan(
@@ -80,11 +102,13 @@ def plan(
     passes_per_step: int = 2,
     moves: bool = False,
     noise_ratios: Sequence[float] | None = None,
+    boosts: Boosts = NO_BOOSTS,
 ) -> list[Step]:
     """The guided steps of a run, given its progress before each step and after the last.
 
     `passes_per_step` is 2 with classifier-free guidance and 1 without. `moves` says that a subject has a place or a
-    count. `noise_ratios`, one for each of `progress`, are the noise's size over the picture's.
+    count. `noise_ratios`, one for each of `progress`, are the noise's size over the picture's. `boosts` take their
+    time from the updates.
     """
     if len(progress) < 2 or progress[-1] <= progress[0] or settings.strength == 0 or settings.method.updates == "none":
         return []
@@ -113,7 +137,7 @@ def plan(
         ]
 
     # A run over part of the way gets its share of a whole run's updates.
-    count = fast_update_count(steps, passes_per_step, calibration.fast_cost)
+    count = fast_update_count(steps, passes_per_step, calibration.fast_cost, boosts)
     count = count if moves else min(count, max(1, steps // STEPS_PER_UPDATE))
     reach = calibration.moving_reach if moves else calibration.fast_reach
     size = settings.strength * min(reach / count, calibration.fast_limit)
@@ -133,9 +157,10 @@ class Watch:
     read: frozenset[int] = frozenset()
     described: frozenset[int] = frozenset()  # colours and parts are steered
     arranged: frozenset[int] = frozenset()  # places are steered
+    boosted: frozenset[int] = frozenset()
 
 
-def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step]) -> Watch:
+def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step], boosts: Boosts = NO_BOOSTS) -> Watch:
     """Attention is read before the first of `steps`, to choose its depth, and while steering finds its ground."""
     if not settings.method.steers or settings.strength == 0 or progress[-1] <= progress[0]:
         return Watch()
@@ -146,4 +171,8 @@ def watch(progress: Sequence[float], settings: Settings, steps: Sequence[Step]) 
         *(i - 1 for i in described[:1]),
         *steps_holding([READ_AGAIN], progress),
     ]
-    return Watch(frozenset(i for i in read if 0 <= i < len(progress) - 2), frozenset(described), frozenset(arranged))
+    # Each at the step where its steering begins, so a run in two parts is boosted once.
+    boosted = [0] * (boosts.places and progress[0] < ROUNDING)
+    boosted += [i for i in described[:1] if boosts.colours and progress[i - 1] + 0.01 < STEER_FROM]
+    read = [i for i in read if 0 <= i < len(progress) - 2]
+    return Watch(*map(frozenset, (read, described, arranged, boosted)))

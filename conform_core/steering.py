@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .guide import touched_rms
 from .layout import GAP, distance_from
 from .maps import blur
 from .objectives import distribution
@@ -57,26 +58,40 @@ class Steering:
         self.roles, self.strength = roles, min(strength, MOST_STRENGTH)
         self.describes = len(subjects) > 1 and any(len(subject.words) > len(subject.nouns) for subject in subjects)
 
-    def bias(self, maps: Tensor | None, describing: bool, arranging: bool) -> Bias | None:
-        """From the maps of the scene's words, if any have been read."""
+    def bias(self, maps: Tensor | None, describing: bool, arranging: bool, contrary: bool = False) -> Bias | None:
+        """From the maps of the scene's words, if any have been read.
+
+        The `contrary` bias asks for the opposite: each description off its territory or, without any, mirrored places.
+        """
         roles = self.roles
         describing &= self.describes and maps is not None
         arranging &= roles.scene.has_places
         if not (describing or arranging):
             return None
         nouns = summed(roles.subjects.new_ones(1, roles.words, *BLANK_GRID) if maps is None else maps, roles.subjects)
-        channels = [*self.descriptions(nouns)] if describing else []
-        channels += self.arrangement(nouns[:, 0]) if arranging else []
+        channels = [*self.descriptions(nouns, contrary)] if describing else []
+        channels += self.arrangement(nouns[:, 0], contrary and not describing) if arranging else []
         pixels, words = zip(*channels, strict=True)
         return Bias(self.strength * torch.stack(pixels, 1), torch.stack(words, 1))
 
-    def descriptions(self, nouns: Tensor) -> Iterator[Channel]:
-        return zip((OTHERS + (OWN - OTHERS) * territories(nouns)).unbind(1), self.roles.descriptions, strict=True)
+    def descriptions(self, nouns: Tensor, contrary: bool) -> Iterator[Channel]:
+        off, on = (OWN, OTHERS) if contrary else (OTHERS, OWN)
+        return zip((off + (on - off) * territories(nouns)).unbind(1), self.roles.descriptions, strict=True)
 
-    def arrangement(self, like: Tensor) -> Iterator[Channel]:
+    def arrangement(self, like: Tensor, contrary: bool) -> Iterator[Channel]:
         for subject, words in zip(self.roles.scene.subjects, self.roles.subject_words, strict=True):
             if subject.place:
-                yield hush(distance_from(subject.place, like)).expand_as(like), words
+                distance = distance_from(subject.place, like)
+                yield hush(distance.flip(0, 1) if contrary else distance).expand_as(like), words
+
+
+def boost(difference: Tensor, size: float) -> Tensor:
+    """A change of the unit-variance latent, from the steered prediction less the contrary one.
+
+    It has an RMS of `size`. A fainter difference may be mere rounding, and is not enlarged.
+    """
+    difference = difference.nan_to_num(0, 0, 0)
+    return difference * size / touched_rms(difference).clamp(min=size)
 
 
 class Widening:

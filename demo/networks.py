@@ -61,5 +61,5 @@ UNET = {
 TOYS = {
     "demo": Toy(transformer(2, 5), steps=6000, seed=0),
     "longer": Toy(transformer(3, 3), steps=12000, seed=1),
-    "unet": Toy(UNET, steps=6000, seed=2),
+    "unet": Toy(UNET, steps=6000, seed=3),
 }

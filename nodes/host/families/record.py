@@ -28,5 +28,6 @@ class Family:
     no_gradient: str | None = None  # why its weights can only be steered
     note: str = ""  # for the outcome, when the pack knows this model by measuring alone
     from_paper: bool = False  # SD1.x and SD2, on which paper mode was published
+    boosted_below: float = 1.5  # as a CFG, which amplifies steering too. Both together draw stray subjects
     # From the prompt's length, the tokens beside the grouped ones that the softmax over tokens takes in.
     competitors: Callable[[int], Sequence[int]] = lambda _tokens: ()

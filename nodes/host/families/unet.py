@@ -15,6 +15,7 @@ from .record import BlockMemory, Family
 
 TRANSFORMER_GROWTH = 28  # what a block keeps for the backward pass, in multiples of its input
 CLIP_CHUNK = 77
+BOOSTED_BELOW = 3  # steering moves a UNet less than a transformer
 
 
 @dataclass(eq=False)
@@ -105,7 +106,7 @@ def clip_chunk_insides(tokens: int) -> list[int]:
 
 
 def unet_family(name: str) -> Family:
-    family = Family(name, unet_taps, paper_taps, unet_blocks, unet_loads)
+    family = Family(name, unet_taps, paper_taps, unet_blocks, unet_loads, boosted_below=BOOSTED_BELOW)
     if name.startswith("SD15"):
         family = replace(family, competitors=clip_chunk_insides)
     return replace(family, from_paper=True) if name.startswith(("SD15", "SD20", "SD21")) else family

@@ -24,7 +24,7 @@ def is_wanted(patch: Any) -> bool:
     return not UNWANTED_NAMES.search(name_of(patch))
 
 
-def pass_options(model_options: dict[str, Any], listener: Listener) -> dict[str, Any]:
+def without_shortcuts(model_options: dict[str, Any]) -> dict[str, Any]:
     options = {name: value for name, value in model_options.items() if name not in UNWANTED_OPTIONS}
     if not is_wanted(options.get("model_function_wrapper")):
         del options["model_function_wrapper"]
@@ -39,10 +39,15 @@ def pass_options(model_options: dict[str, Any], listener: Listener) -> dict[str,
             for kind, by_key in inner.get("wrappers", {}).items()
         },
         "patches": {kind: list(filter(is_wanted, listed)) for kind, listed in inner.get("patches", {}).items()},
-        "optimized_attention_override": listener.attention,
         "qwen_image21_cache": {"device": "off"},
     }
     return options | {"transformer_options": inner | changes}
+
+
+def pass_options(model_options: dict[str, Any], listener: Listener) -> dict[str, Any]:
+    options = without_shortcuts(model_options)
+    options["transformer_options"]["optimized_attention_override"] = listener.attention
+    return options
 
 
 def stock_forwards(network: nn.Module) -> list[Swap]:

@@ -26,6 +26,7 @@ class Course:
     sigmas: list[float]
     progress: list[float]
     passes_per_step: int
+    cfg: float
     start: Start
     only_refines: bool
 
@@ -63,7 +64,7 @@ def course_of(guider: Any, sigmas: list[float], noise: Tensor, latent: Tensor | 
     scales = [
         value for name, value in vars(guider).items() if name.startswith("cfg") and isinstance(value, float | int)
     ]
-    return Course(levels, progress, 1 if set(scales) == {1} else 2, start, refines)
+    return Course(levels, progress, 1 if set(scales) == {1} else 2, max(scales, default=1), start, refines)
 
 
 def node_reworks_a_picture() -> bool:

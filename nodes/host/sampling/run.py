@@ -11,8 +11,10 @@ from torch import Tensor
 from ....conform_core.report import Observer, Report
 from ....conform_core.schedule import Step, formed, plan, watch
 from ....conform_core.settings import Calibration, Settings
+from ....conform_core.steering import boost
 from ..families import Family
 from ..gradient.gradient_pass import input_scale
+from .boosting import boosts_for, steerings_effect
 from .course import Course
 from .guided_prompt import GuidedPrompt
 from .shift import Shift
@@ -50,8 +52,10 @@ class Run:
         counts = any(prompt.trace.scene.has_counts for prompt in self.prompts)
         # By noise ratio, a UNet's first steps would be counted, where an update is no better than another seed.
         timing = None if counts and not places else ratios
-        steps = plan(course.progress, settings, calibration, course.passes_per_step, places or counts, timing)
-        self.watch = watch(formed(course.progress, ratios), settings, steps)
+        boosts = boosts_for(self.prompts, family, settings, course)
+        steps = plan(course.progress, settings, calibration, course.passes_per_step, places or counts, timing, boosts)
+        self.watch = watch(formed(course.progress, ratios), settings, steps, boosts)
+        self.boost_size, self.last_boost = settings.strength * calibration.fast_limit, -1
         self.pending = deque(steps)
         self.has_work = bool(self.prompts and (steps or self.watch.described or (places and self.watch.arranged)))
         self.index = 0  # the step that the sampler has reached
@@ -73,7 +77,13 @@ class Run:
         if not (reads or biases):
             return guider(self.shift.applied(x, sigma), sigma, model_options=model_options, seed=seed)
         steerer = Steerer(self.prompts, self.index, reads, biases)
-        denoised = guider(self.shift.applied(x, sigma), sigma, model_options=steerer.added_to(model_options), seed=seed)
+        x = self.shift.applied(x, sigma)
+        denoised = guider(x, sigma, model_options=steerer.added_to(model_options), seed=seed)
+        if self.index in self.watch.boosted and self.index > self.last_boost:  # a solver may call twice in a step
+            self.last_boost = self.index
+            for prompt in steerer.predictions:
+                effect = steerings_effect(self.model, steerer, prompt, aims, x, sigma, model_options)
+                self.shift.add(boost(effect, self.boost_size) / input_scale(self.model, sigma), sigma)
         steerer.finish()
         self.report.position = self.index + 1
         self.observe(self.report)

@@ -106,6 +106,7 @@ class Steerer:
     reads: bool
     biases: dict[GuidedPrompt, Bias]
     heard: dict[GuidedPrompt, list[Tensor]] = field(default_factory=dict)
+    predictions: dict[GuidedPrompt, Tensor] = field(default_factory=dict)  # of the passes that were steered
 
     def added_to(self, model_options: dict[str, Any]) -> dict[str, Any]:
         inner = model_options.get("transformer_options", {})
@@ -154,6 +155,7 @@ class Steerer:
             output = run(options | {"optimized_attention_override": listener.in_front_of_override})
         for chunk in listener.steered if listener.has_steered else ():
             chunk.prompt.trace.steered_steps.add(self.step)
+            self.predictions.setdefault(chunk.prompt, output[chunk.rows])
         return output
 
     def finish(self) -> None:
