@@ -57,6 +57,7 @@ def full_width(name: str, options: argparse.Namespace, depths: dict[str, float])
 def added_up(times: dict[str, float], tally: Tally, mode: str, steps: int, cfg: float) -> float:
     step = times[f"step, CFG {cfg:g}"]
     more = sum(tally.kinds[kind] * (times[f"{kind}, CFG {cfg:g}"] - step) for kind in ("read", "steered"))
+    more += tally.kinds["boost"] * times["steered, CFG 1"]
     return times["fast set-up"] + steps * step + more + tally.kinds["update"] * times.get(f"{mode} update", 0)
 
 
@@ -84,9 +85,11 @@ def report(name: str, options: argparse.Namespace) -> None:
         counts = (watch.kernels[kind].launched, watch.kernels[kind].awaited) if kind in watch.kernels else ("", "")
         is_warm = kind in full and kind != "paper set-up" and "first" not in kind
         row(kind, time / watch.seconds[unit], full[kind] / full[unit] if is_warm else "", *counts)
-    print(f"\n| Mode, times stock | Steps | CFG | Updates | Read | Steered | Narrow | Full width |\n{'|---' * 8}|")
+    print("\n| Mode, times stock | Steps | CFG | Updates | Boosts | Read | Steered | Narrow | Full width |")
+    print(f"{'|---' * 9}|")
     for (mode, arm, steps, cfg), (tally, ratio) in runs.items():
-        ours, counted = added_up(full, tally, mode, steps, cfg), (tally.kinds[k] for k in ("update", "read", "steered"))
+        ours = added_up(full, tally, mode, steps, cfg)
+        counted = (tally.kinds[kind] for kind in ("update", "boost", "read", "steered"))
         row(mode + arm, steps, f"{cfg:g}", *map(int, counted), ratio, ours / (steps * full[f"step, CFG {cfg:g}"]))
     if name == "SD15":
         theirs = attend_and_excite_seconds(

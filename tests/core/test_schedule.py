@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from conform_core.modes import auto_mode
-from conform_core.schedule import fast_update_count, formed, plan, watch
+from conform_core.schedule import Boosts, affordable, fast_update_count, formed, plan, watch
 from conform_core.settings import Calibration, Settings
 
 PAPER_RUN = [0, *(1 - t / 999 for t in range(961, 0, -20)), 1]
@@ -105,6 +105,29 @@ def test_a_subject_is_moved_from_stable_diffusions_first_step_but_not_from_a_flo
         assert [ratios[step.index] for step in steps] == updated
         first_after_a_step = next(step.index for step in steps if step.index)
         assert first_after_a_step - 1 in watch(formed(even(8), ratios), Settings("fast"), steps).read
+
+
+@given(st.integers(8, 100), st.sampled_from([1, 2]), st.data())
+def test_splitting_a_run_never_boosts_it_twice(count, passes, data):
+    cut, fast = data.draw(st.integers(1, count - 1)), Settings("fast")
+    first, second, whole = (
+        watch(part, fast, [], affordable(Boosts(True, True), part, fast, passes)).boosted
+        for part in (even(count)[: cut + 1], even(count)[cut:], even(count))
+    )
+    assert len(whole) == 1 + (count * passes >= 16)
+    assert 0 in first
+    assert first | {i + cut for i in second} <= whole
+
+
+@pytest.mark.parametrize(("count", "passes", "allowed"), [(50, 2, 0.15), (20, 2, 0.3), (20, 1, 0.3), (8, 2, 0.3)])
+def test_boosts_take_their_time_from_the_updates(count, passes, allowed):
+    steps = plan(even(count), Settings("fast"), Calibration(), passes, True, boosts=Boosts(True, True))
+    assert sum(step.updates for step in steps) * Calibration.fast_cost + 2 <= allowed * count * passes
+
+
+@pytest.mark.parametrize("mode", ["paper", "keep_layout"])
+def test_only_fast_mode_boosts(mode):
+    assert not any(affordable(Boosts(True, True), even(50), Settings(mode), 2))
 
 
 def test_paper_mode_leaves_ordinary_steps_alone():

@@ -12,7 +12,7 @@ from conform_core.roles import Roles
 from conform_core.scene import Phrase, Scene, Subject
 from conform_core.schedule import Step
 from conform_core.settings import Settings
-from conform_core.steering import Steering
+from conform_core.steering import OTHERS, OWN, Steering, boost
 
 seeds = st.integers(0, 2**31)
 
@@ -112,6 +112,21 @@ def test_counted_things_are_asked_for_apart_and_within_their_side_or_mask(seed, 
 
 def arrangement_of(subject):
     return Steering(Roles(Scene((subject,))), 1).bias(torch.ones(1, len(subject.words), 13, 21), True, True)
+
+
+@given(seeds)
+def test_the_contrary_of_a_described_scene_turns_the_colours_round_and_keeps_the_places(seed):
+    subjects = (Subject(Phrase("", (0, 1), (1,)), place=("left",)), Subject(Phrase("", (2, 3), (3,))))
+    maps = torch.rand(1, 4, 6, 9, generator=torch.Generator().manual_seed(seed))
+    own, contrary = (Steering(Roles(Scene(subjects)), 1).bias(maps, True, True, way).pixels for way in (False, True))
+    assert torch.allclose(own[:, :2] + contrary[:, :2], torch.tensor(OWN + OTHERS), atol=1e-5)
+    assert torch.equal(own[:, 2], contrary[:, 2])
+
+
+def test_a_boost_has_the_size_asked_for_unless_the_difference_is_fainter_or_not_a_number():
+    difference = torch.tensor([[3.0, -3, 0], [1e-4, 1e-4, 1e-4], [torch.nan, torch.inf, 0], [0, 0, 0]])
+    expected = torch.tensor([[0.02, -0.02, 0], [1e-4, 1e-4, 1e-4], [0, 0, 0], [0, 0, 0]])
+    assert torch.allclose(boost(difference, 0.02), expected)
 
 
 def test_a_count_is_not_steered():

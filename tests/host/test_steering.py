@@ -15,7 +15,7 @@ from comfyui_conform.nodes.host.demo_model import load_demo
 from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
 from comfyui_conform.nodes.token_groups import ConformTokenGroups
 from family_cases import CASES
-from narrow_sd15 import NOISE, draw, narrow_sd15, prompt
+from narrow_sd15 import NOISE, draw, narrow_sd15, placed, prompt
 from torch.overrides import TorchFunctionMode
 
 from harness.random_models import seeded
@@ -87,12 +87,6 @@ def test_the_hosts_slicing_backends_steer_alike(backend, monkeypatch):
     assert (draw(model) - fused).norm() < 0.01 * (draw(narrow_sd15()) - fused).norm()
 
 
-def placed(conditioning, *changes):
-    [(text, options)] = conditioning
-    subjects = tuple(replace(s, **change) for s, change in zip(options[SCENE_KEY].subjects, changes, strict=True))
-    return [[text, options | {SCENE_KEY: Scene(subjects)}]]
-
-
 @pytest.mark.parametrize("name", ["SD15", "Flux.1 Kontext", "Z-Image", "PixArt"])
 def test_a_place_is_steered_from_the_first_step_on_its_own_side_of_a_grid_that_is_not_square(name):
     if name == "SD15":
@@ -143,18 +137,19 @@ def test_a_unet_is_placed_from_its_first_step_and_counted_later(asked, updated):
     assert reports[0].traces[0].steps == updated
 
 
-def demo_latents(text, mode, seeds):
+def demo_latents(text, mode, seeds, cfg=2):
     model, clip, _ = demo()
     positive, negative = (ConformTokenGroups.execute(clip, words)[0] for words in (text, ""))
     noise = torch.stack([seeded(f"{text} {seed}", (16, 8, 8)) for seed in seeds])
     model = guided(model, mode)[0] if mode else model
-    return sample(model, positive, negative, noise, steps=8, cfg=2, scheduler="simple")
+    return sample(model, positive, negative, noise, steps=8, cfg=cfg, scheduler="simple")
 
 
-def test_a_picture_is_the_same_alone_and_in_a_batch():
+@pytest.mark.parametrize("cfg", [1, 2])
+def test_a_picture_is_the_same_alone_and_in_a_batch(cfg):
     text = "a cat with a red cap to the left of a dog with a blue cap"
-    together = demo_latents(text, "fast", range(3))
-    assert torch.allclose(torch.cat([demo_latents(text, "fast", [seed]) for seed in range(3)]), together, atol=0.01)
+    alone = [demo_latents(text, "fast", [seed], cfg) for seed in range(3)]
+    assert torch.allclose(torch.cat(alone), demo_latents(text, "fast", range(3), cfg), atol=0.01)
 
 
 def test_a_lone_subject_with_parts_gets_the_plain_picture():
@@ -183,11 +178,16 @@ def test_guidance_removes_a_good_share_of_the_demo_models_failures(row, mode, go
     assert failures(row, None) > 10
 
 
+@pytest.mark.slow
+def test_sides_are_mended_without_cfg_too():
+    assert failures("sides", "fast", cfg=1) <= 0.25 * failures("sides", None, cfg=1)
+
+
 @cache
-def failures(row, mode):
+def failures(row, mode, cfg=2):
     prompts, seeds = (12, 16) if row == "counts" else (6, 8)  # a smaller gain takes more pictures to see
     return sum(
         not judge(picture.numpy(), request).success
         for request in requests(row, "report")[:prompts]
-        for picture in demo()[2].decode(demo_latents(request.caption, mode, range(seeds))).detach()
+        for picture in demo()[2].decode(demo_latents(request.caption, mode, range(seeds), cfg)).detach()
     )
