@@ -83,7 +83,7 @@ def whole_run_steps(progress: Sequence[float]) -> int:
 def affordable(wanted: Boosts, progress: Sequence[float], settings: Settings, passes_per_step: int) -> Boosts:
     if not settings.method.boosts or progress[-1] <= progress[0]:
         return NO_BOOSTS
-    passes = whole_run_steps(progress) * passes_per_step
+    passes = round((len(progress) - 1) / (progress[-1] - progress[0])) * passes_per_step  # a last sliver counts
     return Boosts(
         wanted.places and passes >= PASSES_TO_BOOST_PLACES, wanted.colours and passes >= PASSES_TO_BOOST_COLOURS
     )

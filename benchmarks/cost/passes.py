@@ -20,8 +20,7 @@ from comfyui_conform.nodes.host.gradient.gradient_pass import input_scale
 from comfyui_conform.nodes.host.gradient.memory import Saving
 from comfyui_conform.nodes.host.gradient.plain_running import pass_options
 from comfyui_conform.nodes.host.gradient.probe import LastLayerRead
-from comfyui_conform.nodes.host.sampling import run as host_run
-from comfyui_conform.nodes.host.sampling.boosting import steerings_effect
+from comfyui_conform.nodes.host.sampling.boosting import Booster
 from comfyui_conform.nodes.host.sampling.guided_prompt import GuidedPrompt
 from comfyui_conform.nodes.host.swapping import swapped
 from comfyui_conform.nodes.host.text.conditioning import SCENE_KEY
@@ -111,9 +110,10 @@ class Tally(Observed):
     def run(self, subject: Subject, mode: str, steps: int, cfg: float) -> None:
         def counted(*args: Any) -> Tensor:
             self.kinds["boost"] += 1
-            return steerings_effect(*args)
+            return effect(*args)
 
-        with patch.object(host_run, "steerings_effect", counted):
+        effect = Booster.effect
+        with patch.object(Booster, "effect", counted):
             super().run(subject, mode, steps, cfg)
 
     def step(self, executor: Any, x: Tensor, sigma: Tensor, options: dict[str, Any], seed: Any) -> Tensor:

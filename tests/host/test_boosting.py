@@ -5,6 +5,7 @@ import torch
 from comfyui_conform.conform_core.settings import Calibration
 from comfyui_conform.nodes.host.gradient.gradient_pass import input_scale
 from comfyui_conform.nodes.host.sampling import run
+from comfyui_conform.nodes.host.sampling.boosting import Booster
 from family_cases import CASES
 from narrow_sd15 import narrow_sd15, placed, prompt
 
@@ -56,8 +57,8 @@ def no_updates(monkeypatch):
 
 @pytest.fixture
 def boosted_steps(monkeypatch):
-    steps, effect = [], run.steerings_effect
-    monkeypatch.setattr(run, "steerings_effect", lambda *args: (steps.append(args[1].step), effect(*args))[1])
+    steps, effect = [], Booster.effect
+    monkeypatch.setattr(Booster, "effect", lambda *args: (steps.append(args[1].step), effect(*args))[1])
     return steps
 
 
@@ -85,6 +86,8 @@ def test_a_regional_prompt_moves_its_own_region_alone(kind, no_updates):
     ("name", "asked", "options", "expected"),
     [
         ("SD15", SIDES, {"cfg": 1}, [0]),
+        ("SD15", SIDES, {"cfg": 1, "scheduler": "normal"}, [0]),
+        ("SD15", SIDES, {"cfg": 1, "scheduler": "beta"}, [0]),
         ("SD15", SIDES, {"cfg": 2}, [0, 3]),
         ("SD15", SIDES, {"cfg": 2, "sampler": "dpm_2"}, [0, 3]),
         ("SD15", SIDES, {"cfg": 7}, []),
@@ -99,5 +102,5 @@ def test_a_regional_prompt_moves_its_own_region_alone(kind, no_updates):
 def test_steering_is_boosted_once_where_it_is_weak_and_time_allows(name, asked, options, expected, boosted_steps):
     model, positive, noise = set_up(name)
     positive = placed(positive, *asked)
-    sample(guided(model, "fast")[0], positive, positive, noise[:1], scheduler="simple", **{"steps": 8} | options)
+    sample(guided(model, "fast")[0], positive, positive, noise[:1], **{"steps": 8, "scheduler": "simple"} | options)
     assert boosted_steps == expected

@@ -10,9 +10,11 @@ import torch
 from comfy.ldm.modules.attention import optimized_attention
 from comfy_api.torch_helpers import set_torch_compile_wrapper
 from comfy_extras import nodes_easycache, nodes_freelunch, nodes_model_downscale, nodes_pag, nodes_tomesd
+from comfyui_conform.conform_core.steering import Steering
 from comfyui_conform.nodes.host.gradient.gradient_pass import Saving
+from comfyui_conform.nodes.host.sampling import boosting, run
 from gradients import Landscape, explore
-from narrow_sd15 import NOISE, draw, losses, narrow_sd15, prompt
+from narrow_sd15 import NOISE, draw, losses, narrow_sd15, placed, prompt
 
 import nodes
 from harness.random_models import fill, random_unet, seeded
@@ -111,6 +113,19 @@ def test_every_update_is_made_and_refinement_lowers_the_loss(stack):
     assert reports[0].updates == 8
     assert losses(reports[0])[4] < losses(reports[0])[0]
     assert torch.equal(draw(model, positive, steps=8), before)
+
+
+@pytest.mark.parametrize("stack", sorted({*STACKS, "token merging"} - {"attn2 replacement"}))
+def test_a_boosts_second_pass_differs_from_the_samplers_in_its_steering_alone(stack, monkeypatch):
+    model, positive = (STACKS | {"token merging": token_merging})[stack](narrow_sd15())
+    effects, bias = [], Steering.bias
+    monkeypatch.setattr(run, "plan", lambda *_: [])
+    monkeypatch.setattr(boosting, "boost", lambda effect, _: (effects.append(effect.norm()), 0 * effect)[1])
+    for steering in (bias, lambda *args, **_: bias(*args)):  # the second is never contrary
+        monkeypatch.setattr(Steering, "bias", steering)
+        draw(guided(model, "fast")[0], placed(positive, {"place": ("left",)}, {}), steps=4, cfg=2)
+    contrary, alike = effects
+    assert alike < 0.01 * contrary
 
 
 @pytest.mark.parametrize("stack", ["LoRA", "hook LoRA", "ControlNet", "attn2 replacement", "FreeU", "Deep Shrink"])

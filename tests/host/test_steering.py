@@ -18,6 +18,7 @@ from family_cases import CASES
 from narrow_sd15 import NOISE, draw, narrow_sd15, placed, prompt
 from torch.overrides import TorchFunctionMode
 
+import nodes
 from harness.random_models import seeded
 from harness.sampling import guided, sample
 
@@ -61,6 +62,28 @@ def test_only_the_positive_prompts_attributes_are_steered_in_every_copy_of_it():
         assert torch.allclose(positive[:, 2] + positive[:, 6], torch.tensor(OWN + OTHERS), atol=1e-4)
     assert reports[0].outcome().status == "guided"
     assert not reports[0].updates
+
+
+def in_an_area(conditioning):
+    return nodes.ConditioningSetArea().append(conditioning, 64, 128, 0, 0, 1.0)[0]
+
+
+def test_a_prompt_with_an_area_is_steered_and_the_hosts_negative_copy_of_it_is_not():
+    def last_predictions(model):
+        calls, model = [], model.clone()
+        model.set_model_sampler_post_cfg_function(lambda args: (calls.append(args), args["denoised"])[1])
+        draw(model, in_an_area(prompt()), steps=2)
+        return calls[-1]["cond_denoised"], calls[-1]["uncond_denoised"]
+
+    plain, steered = last_predictions(narrow_sd15()), last_predictions(guided(narrow_sd15(), "keep_layout")[0])
+    positive, negative = ((ours - stock).norm() for ours, stock in zip(steered, plain, strict=True))
+    assert negative < 0.01 * positive
+
+
+def test_the_hosts_positive_copy_of_a_negative_with_an_area_is_not_guided():
+    model, reports = guided(narrow_sd15(), "fast")
+    draw(model, prompt("positive", None), in_an_area(prompt("negative")), steps=2)
+    assert reports[0].outcome().reason.code == "groups_on_negative"
 
 
 @pytest.mark.parametrize("name", ["SD3.5", "Flux.1 Kontext", "Qwen-Image", "Lumina 2", "Z-Image", "Anima", "PixArt"])

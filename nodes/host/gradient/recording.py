@@ -31,6 +31,11 @@ from .weights import Weights
 NEEDS_NO_WATCH: WeakKeyDictionary[nn.Module, set[Hashable]] = WeakKeyDictionary()
 
 
+def generator_of(device: torch.device) -> Any:
+    """The module that holds the device's random state."""
+    return torch if device.type == "cpu" else torch.get_device_module(device)
+
+
 class Recorder:
     """`listening` gives the context in which the maps are read; recomputed blocks need it again."""
 
@@ -106,8 +111,7 @@ class Recorder:
             self.forget_noise_level()
         self.tape.forget_pass()
 
-        random = torch if self.device.type == "cpu" else torch.get_device_module(self.device)
-        again = Recomputing(keep, save, self.running_again, self.is_watching, random)
+        again = Recomputing(keep, save, self.running_again, self.is_watching, generator_of(self.device))
         blocks = [(block, "forward", partial(again.run, block, block.forward)) for block in recomputed]
         with (
             torch.enable_grad(),

@@ -20,6 +20,7 @@ from ..text.conditioning import (
     untimed,
     was_lengthened,
 )
+from .area_copies import own_positives
 from .course import Course, node_reworks_a_picture
 from .guided_prompt import GuidedPrompt
 from .run import Run
@@ -100,7 +101,7 @@ class Choice:
 def choose(guider: Any, course: Course, model_options: dict[str, Any], noise: Tensor, mask: Tensor | None) -> Choice:
     if not guider.conds.get("positive"):
         return Choice(reason=NO_POSITIVE)
-    grouped = [entry for entry in guider.conds["positive"] if SCENE_KEY in entry]
+    grouped = [entry for entry in own_positives(guider) if SCENE_KEY in entry]
     if not grouped:
         on_negative = any(SCENE_KEY in entry for entry in guider.conds.get("negative") or [])
         return Choice(reason=GROUPS_ON_NEGATIVE if on_negative else NO_GROUPS)

@@ -11,10 +11,9 @@ from torch import Tensor
 from ....conform_core.report import Observer, Report
 from ....conform_core.schedule import Step, formed, plan, watch
 from ....conform_core.settings import Calibration, Settings
-from ....conform_core.steering import boost
 from ..families import Family
 from ..gradient.gradient_pass import input_scale
-from .boosting import boosts_for, steerings_effect
+from .boosting import Booster, boosts_for
 from .course import Course
 from .guided_prompt import GuidedPrompt
 from .shift import Shift
@@ -55,7 +54,7 @@ class Run:
         boosts = boosts_for(self.prompts, family, settings, course)
         steps = plan(course.progress, settings, calibration, course.passes_per_step, places or counts, timing, boosts)
         self.watch = watch(formed(course.progress, ratios), settings, steps, boosts)
-        self.boost_size, self.last_boost = settings.strength * calibration.fast_limit, -1
+        self.booster = Booster(model, shift, self.watch.boosted, settings.strength * calibration.fast_limit)
         self.pending = deque(steps)
         self.has_work = bool(self.prompts and (steps or self.watch.described or (places and self.watch.arranged)))
         self.index = 0  # the step that the sampler has reached
@@ -78,12 +77,8 @@ class Run:
             return guider(self.shift.applied(x, sigma), sigma, model_options=model_options, seed=seed)
         steerer = Steerer(self.prompts, self.index, reads, biases)
         x = self.shift.applied(x, sigma)
-        denoised = guider(x, sigma, model_options=steerer.added_to(model_options), seed=seed)
-        if self.index in self.watch.boosted and self.index > self.last_boost:  # a solver may call twice in a step
-            self.last_boost = self.index
-            for prompt in steerer.predictions:
-                effect = steerings_effect(self.model, steerer, prompt, aims, x, sigma, model_options)
-                self.shift.add(boost(effect, self.boost_size) / input_scale(self.model, sigma), sigma)
+        with self.booster.around(steerer, aims, x, sigma, model_options):
+            denoised = guider(x, sigma, model_options=steerer.added_to(model_options), seed=seed)
         steerer.finish()
         self.report.position = self.index + 1
         self.observe(self.report)

@@ -16,6 +16,7 @@ from ..families import Family, family_of
 from ..gradient.memory import Reservation
 from ..measuring import measured
 from ..patches import leaves_of, packs_patching, remove_nag
+from .area_copies import rename_copies
 from .choice import HIDDEN, PIECES, RESIZED, UNSTEERED, choose, missed_its_steering, why_idle
 from .course import Course, course_of
 from .rehearsal import rehearse
@@ -106,6 +107,7 @@ class Guidance:
         whole = course_of(guider, sigmas.tolist(), noise, latent_image)
         settings, shift = self.settings_for(whole), Shift(model.model_sampling)
         choice = choose(guider, whole, options, noise, denoise_mask)
+        rename_copies(guider, choice.entries)
         report = Report(settings.mode, len(whole.sigmas) - 1, objective=settings.objective, seed=extra_args.get("seed"))
         report.reason, report.notes = choice.reason or NOT_CALLED, choice.notes
 
