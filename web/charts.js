@@ -17,7 +17,6 @@ export function drawMap(encoded, width, { subject, label, is_part, box }) {
   const zoom = Math.ceil(MAP_PIXELS / Math.max(width, height));
   const title = box ? `${label}. The dashes mark where it was asked to be.` : label;
   const canvas = element("canvas", { width: width * zoom, height: height * zoom });
-  Object.assign(canvas, { role: "img", ariaLabel: `Map of ${title}` });
   const pen = canvas.getContext("2d", { willReadFrequently: true }); // keeps it off the GPU, which is sampling
   pen.putImageData(pixels, 0, 0);
   pen.drawImage(canvas, 0, 0, width, height, 0, 0, canvas.width, canvas.height);
@@ -26,8 +25,10 @@ export function drawMap(encoded, width, { subject, label, is_part, box }) {
     Object.assign(pen, { strokeStyle: "white", lineWidth: 3 }).setLineDash([8, 6]);
     pen.strokeRect(left + 2, top + 2, right - left - 4, bottom - top - 4);
   }
+  // A canvas on the page is a layer of its own, which makes every frame of the sampler's progress dearer.
+  const map = element("img", { src: canvas.toDataURL(), alt: `Map of ${title}`, decoding: "sync", draggable: false });
   const caption = inGroup(element("figcaption", {}, label), subject);
-  return element("figure", { title, className: is_part ? "conform-part" : "" }, canvas, caption);
+  return element("figure", { title, className: is_part ? "conform-part" : "" }, map, caption);
 }
 
 export function drawLosses({ curves }) {

@@ -28,7 +28,7 @@ def status(page):
 
 def maps_on_show(page):
     expect(shown(page, ".conform-maps figcaption")).to_have_text(LABELS)
-    return shown(page, ".conform-maps canvas").evaluate_all("all => all.map(canvas => canvas.toDataURL())")
+    return shown(page, ".conform-maps img").evaluate_all("all => all.map(map => map.src)")
 
 
 def open_demo(page, example="demo"):
@@ -91,7 +91,7 @@ def test_maps_move_while_sampling_and_a_lost_or_cancelled_run_says_so(page):
         start_endless_run(page)
         early = maps_on_show(page)
         page.tab.wait_for_function(
-            "early => [...document.querySelectorAll('.conform-maps canvas')].at(-1).toDataURL() !== early", arg=early[1]
+            "early => [...document.querySelectorAll('.conform-maps img')].at(-1).src !== early", arg=early[1]
         )
         expect(shown(page, ".conform-losses polyline").first).to_be_visible()
         while_cut_off = page.tab.evaluate(
